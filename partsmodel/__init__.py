@@ -1,0 +1,1 @@
+"""Tree-structured parts-based models."""

@@ -1,0 +1,3 @@
+from partsmodel.cli import main
+
+main()

@@ -1,0 +1,3 @@
+import numpy as np
+
+def hog(planes: np.ndarray, cell: int, floor: float, out: np.ndarray) -> None: ...

@@ -1,0 +1,69 @@
+# Float vectors, and the loops that a compiler may not vectorise by itself (reductions).
+# Cython takes `vec` for a float, so + - * / work lane by lane.
+
+from libc.math cimport INFINITY
+
+cdef extern from "simd.h" nogil:
+    ctypedef float vec
+    enum:
+        LANES
+        REGISTERS
+    vec vload(const float* p)
+    void vstore(float* p, vec v)
+    vec vsplat(float x)
+    vec vmax(vec a, vec b)
+    float vsum(vec a)
+    float vlargest(vec a)
+
+
+cdef inline float fmax(float a, float b) noexcept nogil:
+    return a if a > b else b
+
+
+cdef inline float fmin(float a, float b) noexcept nogil:
+    return a if a < b else b
+
+
+cdef inline void fill(float* x, Py_ssize_t n, float value) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        x[i] = value
+
+
+cdef inline void axpy(float a, const float* x, float* y, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        y[i] += a * x[i]
+
+
+cdef inline float dot(const float* x, const float* y, Py_ssize_t n) noexcept nogil:
+    cdef vec lanes = vsplat(0)
+    cdef float rest = 0
+    cdef Py_ssize_t i
+    for i in range(n // LANES):
+        lanes = lanes + vload(x + i * LANES) * vload(y + i * LANES)
+    for i in range(n - n % LANES, n):
+        rest += x[i] * y[i]
+    return vsum(lanes) + rest
+
+
+cdef inline float largest(const float* x, Py_ssize_t n) noexcept nogil:
+    cdef vec lanes = vsplat(-INFINITY)
+    cdef float rest = -INFINITY
+    cdef Py_ssize_t i
+    for i in range(n // LANES):
+        lanes = vmax(lanes, vload(x + i * LANES))
+    for i in range(n - n % LANES, n):
+        rest = fmax(rest, x[i])
+    return fmax(vlargest(lanes), rest)
+
+
+cdef inline Py_ssize_t argmax(const float* x, Py_ssize_t n) noexcept nogil:
+    """The first index of the largest of n >= 1 values."""
+    cdef float top = largest(x, n)
+    cdef Py_ssize_t i = 0
+    while i + 4 * LANES < n and largest(x + i, 4 * LANES) < top:
+        i += 4 * LANES
+    while i + 1 < n and x[i] != top:
+        i += 1
+    return i

@@ -1,0 +1,34 @@
+"""The `partsmodel` command. A subcommand imports the library only when it runs."""
+
+import sys
+
+import click
+
+from partsmodel.errors import InputError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="partsmodel")
+def command() -> None:
+    """Train and run pose estimators made of parts."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. A mistake gets one line and a non-zero exit, with no traceback."""
+    try:
+        sys.exit(command.main(arguments, "partsmodel", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        message, status = error.format_message(), error.exit_code
+    except click.Abort:
+        message, status = "interrupted", 130
+    except InputError as error:
+        message, status = str(error), 1
+    except OSError as error:
+        message, status = f"{error.filename}: {error.strerror}" if error.filename else str(error), 1
+    except MemoryError:
+        message, status = "out of memory", 1
+    click.echo(f"partsmodel: {message}", err=True)
+    sys.exit(status)
