@@ -1,0 +1,1 @@
+"""Pose models, the estimator, metrics and drawing."""
