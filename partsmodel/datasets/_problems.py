@@ -1,8 +1,12 @@
 """What the annotation readers share: limits, and a list of everything that is wrong."""
 
+import json
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
 
 from partsmodel.errors import InputError
 
@@ -65,3 +69,26 @@ def shown(value: object) -> str:
 def warn(message: str) -> None:
     """Tell the user of something in their files that was left out or assumed."""
     warnings.warn(message, stacklevel=2)
+
+
+def read_text(path: Path) -> str:
+    """The whole of a text file: UTF-8, or as its byte-order mark says."""
+    data = read_bytes(path)
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        raise InputError('not UTF-8 text: save it as UTF-8 ("CSV UTF-8" in Excel)') from None
+
+
+def note_bad_points(
+    points: np.ndarray, places: Sequence[str], names: Sequence[str], problems: Problems
+) -> np.ndarray:
+    """(n, k, 2) points, with NaN for those that lack a coordinate or are absurd, each noted."""
+    bad = ~np.isnan(points).all(axis=2) & ~(np.abs(points) <= MAX_COORDINATE).all(axis=2)
+    for row, part in np.argwhere(bad)[:MAX_PROBLEMS]:
+        x, y = points[row, part]
+        cause = f"({x:g}, {y:g}) is not a place in an image"
+        if np.isnan(x) or np.isnan(y):
+            cause = "it has y but no x" if np.isnan(x) else "it has x but no y"
+        problems.add(f"{places[row]}, keypoint {shown(names[part])}: {cause}")
+    return np.where(bad[..., None], np.nan, points)

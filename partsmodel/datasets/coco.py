@@ -10,8 +10,10 @@ import numpy as np
 from partsmodel.datasets._locate import locate
 from partsmodel.datasets._problems import (
     MAX_COORDINATE,
+    MAX_PROBLEMS,
     Problems,
     check_points,
+    note_bad_points,
     read_bytes,
     shown,
     warn,
@@ -226,12 +228,8 @@ def _points(
     points, flags = triples[..., :2], triples[..., 2]
     # Some tools write (0, 0, 1) for a keypoint that is hidden and was never placed.
     unplaced = (flags == 0) | np.isnan(points).all(axis=2) | ((flags == 1) & ~points.any(axis=2))
-    bad_flag = ~unplaced & (flags != 1) & (flags != 2)
-    bad_point = ~unplaced & ~(np.abs(points) <= MAX_COORDINATE).all(axis=2)
-    for row, part in np.argwhere(bad_flag | bad_point):
-        x, y, flag = triples[row, part]
-        cause = f"the visibility flag is {flag:g}, not 0, 1 or 2"
-        if bad_point[row, part]:
-            cause = f"({x:g}, {y:g}) is not a place in an image"
+    for row, part in np.argwhere(~unplaced & (flags != 1) & (flags != 2))[:MAX_PROBLEMS]:
+        cause = f"the visibility flag is {flags[row, part]:g}, not 0, 1 or 2"
         problems.add(f"{places[row]}, keypoint {shown(skeleton.names[part])}: {cause}")
-    return np.where((unplaced | bad_point)[..., None], np.nan, points), flags == 2
+    points = np.where(unplaced[..., None], np.nan, points)
+    return note_bad_points(points, places, skeleton.names, problems), flags == 2

@@ -8,18 +8,35 @@ from pathlib import Path
 import numpy as np
 
 from partsmodel._files import StrPath
-from partsmodel.datasets._problems import Problems, TooManyProblems, check_points, warn
+from partsmodel.datasets._problems import Problems, TooManyProblems, check_points, read_text, warn
 from partsmodel.datasets.coco import read_coco
-from partsmodel.datasets.images import image_size
-from partsmodel.datasets.poses import Poses
+from partsmodel.datasets.deeplabcut import LABELS_FOLDER, Projects
+from partsmodel.datasets.images import ImageSource, image_size
+from partsmodel.datasets.matlab import read_matlab
+from partsmodel.datasets.poses import WHOLE_IMAGE, Poses
 from partsmodel.datasets.skeleton import Skeleton
+from partsmodel.datasets.stickmen import is_stickmen, read_stickmen
+from partsmodel.datasets.tables import read_table
 from partsmodel.errors import InputError
+
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_CONFIG_SUFFIXES = (".yaml", ".yml")
+
+
+def is_annotation_file(path: StrPath) -> bool:
+    """Whether the name is that of an annotation file, or of a DeepLabCut project's folder."""
+    if os.path.isdir(path):
+        return Path(path, LABELS_FOLDER).is_dir()
+    return Path(path).suffix.lower() in (".json", ".mat", *_TEXT_SUFFIXES, *_CONFIG_SUFFIXES)
 
 
 def load_poses(
     *paths: StrPath, category: str | int | None = None, images: StrPath | None = None
 ) -> Poses:
     """Read annotation files and merge them, matching keypoints by name.
+
+    A path is COCO keypoints (`.json`), a DeepLabCut or plain table (`.csv`, `.tsv`), a DeepLabCut
+    project or its `config.yaml`, Buffy Stickmen text (`.txt`), or LSP or PARSE labels (`.mat`).
 
     `category` chooses a COCO category by name or id. `images` is the folder of images, for when
     they are not found near the annotations. Images are not opened: see `check_images`.
@@ -32,11 +49,27 @@ def load_poses(
     folder = None if images is None else Path(images)
     if folder is not None and not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    problems = Problems()
-    sets: dict[Path, Poses] = {}
-    for path in dict.fromkeys(map(Path, paths)):
+    problems, projects = Problems(), Projects()
+    files: list[Path] = []
+    for path in map(Path, paths):
         with _noting(path, problems):
-            sets[path] = read_coco(path, folder, problems, category)
+            is_project = path.is_dir() or path.suffix.lower() in _CONFIG_SUFFIXES
+            files += projects.tables(path) if is_project else [path]
+    sets: dict[Path, Poses] = {}
+    for path in dict.fromkeys(files):
+        with _noting(path, problems):
+            suffix = path.suffix.lower()
+            if suffix == ".json":
+                sets[path] = read_coco(path, folder, problems, category)
+            elif suffix == ".mat":
+                sets[path] = read_matlab(path, folder, problems)
+            elif suffix not in _TEXT_SUFFIXES:
+                raise InputError(_unknown(path))
+            elif is_stickmen(text := read_text(path)) and suffix == ".txt":
+                sets[path] = read_stickmen(path, text, folder, problems)
+            else:
+                table = read_table(path, text, folder, problems, category)
+                sets[path] = projects.with_skeleton(table, path)
     skeleton = _joint_skeleton(sets, problems)
     if problems.lines:
         for poses in sets.values():
@@ -50,6 +83,14 @@ def check_images(poses: Poses) -> None:
     problems = Problems()
     _note_images(poses, problems)
     problems.raise_any()
+
+
+def _unknown(path: Path) -> str:
+    if not path.exists():
+        return "no such file or folder"
+    if path.suffix.lower() in (".h5", ".xlsx", ".xls", ".ods"):
+        return "this kind of table is not read: use a CSV copy of it"
+    return "not an annotation file (.json, .csv, .tsv, .txt, .mat) or a DeepLabCut project"
 
 
 def _note_images(poses: Poses, problems: Problems) -> None:
@@ -98,7 +139,8 @@ def _merged(sets: list[Poses]) -> Poses:
     if len(sets) == 1:
         return sets[0]
     places: dict[str, int] = {}
-    images, ids, origins, index, crowds = [], [], [], [], []
+    images: list[ImageSource] = []
+    ids, origins, index, crowds = [], [], [], []
     for poses in sets:
         moved = np.empty(len(poses.images), np.intp)
         for i, image in enumerate(poses.images):
@@ -109,22 +151,24 @@ def _merged(sets: list[Poses]) -> Poses:
                 origins.append(poses.origins[i] if poses.origins else str(image))
         index.append(moved[poses.image_index])
         crowds.append(np.column_stack([moved[poses.crowds[:, 0].astype(int)], poses.crowds[:, 1:]]))
+    boxes, image_index = np.unique(np.concatenate(crowds), axis=0), np.concatenate(index)
+    labelled_elsewhere = (boxes[:, 1:] == WHOLE_IMAGE).all(axis=1) & np.isin(
+        boxes[:, 0], image_index
+    )
     individuals = [name for poses in sets for name in poses.individuals or [""] * len(poses)]
     merged = Poses(
         images,
         Skeleton(sets[0].skeleton.names, tuple(e for p in sets for e in p.skeleton.edges)),
-        np.concatenate(index),
+        image_index,
         np.concatenate([poses.keypoints for poses in sets]),
         np.concatenate([poses.visible for poses in sets]),
         image_ids=ids if len(set(ids)) == len(ids) else (),
         category_id=sets[0].category_id,
-        crowds=np.concatenate(crowds),
+        crowds=boxes[~labelled_elsewhere],
         individuals=individuals if any(individuals) else None,
         origins=origins,
     )
     first: dict[tuple[int, bytes], int] = {}
-    for row, (image_index, points) in enumerate(
-        zip(merged.image_index, merged.keypoints, strict=True)
-    ):
-        first.setdefault((image_index, points.tobytes()), row)
+    for row, points in enumerate(merged.keypoints):
+        first.setdefault((image_index[row], points.tobytes()), row)
     return merged.take(list(first.values()))

@@ -15,6 +15,7 @@ from partsmodel.errors import InputError
 __all__ = ["Poses", "Skeleton"]
 
 ImageId = int | str
+WHOLE_IMAGE = (0.0, 0.0, 65535.0, 65535.0)  # the crowd box of an image that was never labelled
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,12 +12,11 @@ from typing import Any, TextIO
 import numpy as np
 
 from partsmodel._files import StrPath, atomic_path
+from partsmodel.datasets._headers import FORMULA_STARTS
 from partsmodel.datasets.images import image_size, load_image
 from partsmodel.datasets.poses import Poses
 from partsmodel.datasets.skeleton import Skeleton
 from partsmodel.errors import InputError
-
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 Label = StrPath | int
 
