@@ -79,7 +79,7 @@ class Video:
                 stream: Any = container.streams.best("video")
                 if stream is None or stream.codec_context is None:
                     raise InputError("the file holds no video that can be decoded")
-                check_size(stream.height or 1, stream.width or 1)
+                check_size(stream.codec_context.height or 1, stream.codec_context.width or 1)
                 yield container, stream
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
