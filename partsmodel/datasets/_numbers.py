@@ -14,7 +14,7 @@ _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand, or one and a bit
 _GROUPED = re.compile(r"([-+]?\d{1,3}(?:([.,' ])\d{3})(?:\2\d{3})*)(?!\2)[.,](\d+)")
 _SPACED = re.compile(r"[-+]?\d{1,3}(?:[' ]\d{3})+")
-_TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\xa0\u202f\u2019", "-  '")
+_TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\xa0\u202f\u2019\uff0e", "-  '.")
 
 
 def parse_numbers(

@@ -10,8 +10,8 @@ import numpy as np
 
 from partsmodel.errors import InputError
 
-MAX_FILE_BYTES = 1 << 30
-MAX_POINTS = 50_000_000  # instances x keypoints
+MAX_FILE_BYTES = 1 << 29
+MAX_POINTS = 20_000_000  # instances x keypoints
 MAX_COORDINATE = 1e7
 MAX_PROBLEMS = 1000
 
@@ -45,7 +45,7 @@ def read_bytes(path: Path) -> bytes:
     if not path.is_file():
         raise InputError("not a file" if path.exists() else "no such file or folder")
     if os.path.getsize(path) > MAX_FILE_BYTES:
-        raise InputError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
+        raise InputError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     if not (data := path.read_bytes()):
         raise InputError("the file is empty")
     return data

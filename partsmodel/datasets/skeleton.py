@@ -10,6 +10,7 @@ from functools import cached_property
 from partsmodel.errors import InputError
 
 MAX_KEYPOINTS = 1000
+MAX_NAME_LENGTH = 200
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_A-Za-z]+")
 _SIDE_WORD = re.compile("left|right")
@@ -34,6 +35,8 @@ class Skeleton:
             raise InputError("keypoint names must be a list of strings, none of them blank")
         if len(names) > MAX_KEYPOINTS:
             raise InputError(f"{len(names)} keypoints are more than the limit of {MAX_KEYPOINTS}")
+        if max(map(len, names), default=0) > MAX_NAME_LENGTH:
+            raise InputError(f"a keypoint name is over the limit of {MAX_NAME_LENGTH} characters")
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"the keypoint name {repeated[0]!r} is used twice")
         try:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -31,7 +32,7 @@ def read_table(
     individuals = _individuals(header, category, path)
     skeleton = Skeleton(tuple(dict.fromkeys(n for i in individuals for n in header.points[i])))
     rows, names, places = _body(path, text, delimiter, header, problems)
-    check_points(len(rows) * len(individuals), len(skeleton.names))
+    check_points(max(len(rows), 1) * len(individuals), len(skeleton.names))
     keypoints, visible = _points(rows, places, header, individuals, skeleton, delimiter, problems)
     # Tools that cannot leave a cell empty write one of these for a point that was not placed.
     unplaced = (keypoints == 0).all(axis=2) | (keypoints == -1).all(axis=2)
@@ -118,7 +119,7 @@ def _body(
     rows, names, places = [], [], []
     for row, name, place, is_file in listed:
         if not name or (names_files and not is_file):
-            has_points = any(cell and column in columns for column, cell in enumerate(row))
+            has_points = any(c in columns and re.search(r"\d", cell) for c, cell in enumerate(row))
             if has_points and header.image:  # or else it is a note
                 problems.add(f"{place}: it has points, but {shown(name)} is not an image's name")
         elif any(row[width:]):

@@ -56,7 +56,10 @@ class Video:
             stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
             try:
                 for frame in container.decode(stream):
-                    pixels = converter.reformat(frame, format="rgb24").to_ndarray()
+                    if frame.format.name.startswith("gray16"):  # may be 12 bits stored in 16
+                        pixels = np.dstack([load_image(frame.to_ndarray())] * 3)
+                    else:
+                        pixels = converter.reformat(frame, format="rgb24").to_ndarray()
                     yield load_image(np.rot90(pixels, round(frame.rotation / 90)))
                     count += 1
             except (av.FFmpegError, IndexError) as error:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
+from PIL import Image
 
 from partsmodel._files import StrPath, atomic_path
 from partsmodel.datasets._headers import FORMULA_STARTS
@@ -177,8 +178,9 @@ def save_annotations(poses: Poses, path: StrPath, category: str = "subject") -> 
     if target.suffix.lower() != ".json":
         raise InputError(f"{path}: the name of a COCO annotation file must end in .json")
     ids = poses.image_ids if len(set(poses.image_ids)) == len(poses.images) else None
+    inputs = {Path(i).resolve() for i in poses.images if isinstance(i, str | os.PathLike)}
     images = [
-        {"id": ids[index] if ids else index + 1, **_image_record(poses, index, target)}
+        {"id": ids[index] if ids else index + 1, **_image_record(poses, index, target, inputs)}
         for index in range(len(poses.images))
     ]
     flags = poses.labelled.astype(int) + poses.visible
@@ -211,13 +213,13 @@ def save_annotations(poses: Poses, path: StrPath, category: str = "subject") -> 
         file.write(json.dumps(document))
 
 
-def _image_record(poses: Poses, index: int, annotations: Path) -> dict[str, Any]:
-    from PIL import Image
-
+def _image_record(poses: Poses, index: int, annotations: Path, inputs: set[Path]) -> dict[str, Any]:
     image = poses.images[index]
     if not isinstance(image, str | os.PathLike):
         pixels = load_image(image)
         image = annotations.with_name(f"{annotations.stem}_images") / f"{index + 1:06d}.png"
+        if image in inputs:
+            raise InputError(f"{image} is one of the images being saved, and would be replaced")
         with atomic_path(image) as temporary:
             Image.fromarray(pixels).save(temporary, compress_level=1)
     height, width = image_size(image)

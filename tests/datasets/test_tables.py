@@ -28,6 +28,7 @@ SAVED = {
     "empty rows": lambda t: "\n" + t.replace("\n", "\n,,,,\n\n"),
     "nan": lambda t: t.replace("125,,", "125,NaN,N/A"),
     "title": lambda t: "Mice, day 2\nsep=,\n" + t,
+    "units row": lambda t: t.replace("labeled", ",px,px,-,-\nlabeled", 1),
     "note below": lambda t: t + "checked on Monday\n",
     "upper case": lambda t: re.sub(r"(?m)^(?!labeled).*", lambda m: m[0].upper(), t),
     "spaces": lambda t: t.replace(",", " , "),

@@ -33,6 +33,35 @@ def test_frames_come_back(tmp_path, name):
         assert np.abs(np.array(list(video), int) - frames).mean() < 3
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "stored"),
+    [
+        ("a.avi", "mjpeg", "yuvj420p"),
+        ("a.avi", "rawvideo", "gray"),
+        ("a.mkv", "ffv1", "gray16le"),
+        ("a.mpg", "mpeg2video", "yuv420p"),
+        ("a.mts", "libx264", "yuv420p"),
+        ("a.h264", "libx264", "yuv420p"),
+        ("a.wmv", "wmv2", "yuv420p"),
+    ],
+)
+def test_what_cameras_write(tmp_path, name, codec, stored):
+    grey = picture(0)[..., 0]
+    pixels, kind = (grey.astype(np.uint16) * 16, stored) if "16" in stored else (grey, "gray")
+    with av.open(tmp_path / name, "w") as container:
+        container.metadata["title"] = "cafe"
+        stream = container.add_stream(codec, 30, width=64, height=48, pix_fmt=stored)
+        for _ in range(12):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format=kind)))
+        container.mux(stream.encode(None))
+    latin = (tmp_path / name).read_bytes().replace(b"cafe", "café".encode("latin-1"))
+    (tmp_path / name).write_bytes(latin)
+    video = Video(tmp_path / name)
+    frames = np.array(list(video), int)
+    assert (frames.shape, video.fps) == ((12, 48, 64, 3), 30)
+    assert np.abs(frames - grey[..., None]).mean() < 2
+
+
 def test_odd_and_mixed_sizes_in_a_form_that_browsers_play(tmp_path):
     path = record(tmp_path / "a.mp4", [picture(0, 31, 45), picture(1)[..., 0], picture(2, 9, 9)])
     assert [frame.shape for frame in Video(path)] == [(32, 46, 3)] * 3

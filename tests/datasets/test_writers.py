@@ -46,6 +46,12 @@ def test_annotations_come_back_as_they_were(tmp_path):
     assert_array_equal(load_image(back.images[2]), poses.images[2])
 
 
+def test_saving_never_replaces_an_image_of_the_set(truth, tmp_path):
+    mixed = replace(truth, images=[np.zeros((9, 9)), *truth.images[:2]])
+    with pytest.raises(InputError, match="would be replaced"):
+        save_annotations(mixed, tmp_path / "truth.json")
+
+
 def test_pycocotools_scores_our_files(truth, tmp_path):
     write_coco_results(replace(truth, scores=np.ones(3)), tmp_path / "found.json")
     labels = COCO(tmp_path / "truth.json")
