@@ -1,0 +1,246 @@
+"""Pairwise terms between two parts, and those that need no grid.
+
+A term is linear in its weights `w`, and holds none itself. Its two parts are sides 0 and 1.
+"""
+
+from libc.math cimport INFINITY
+
+from partsmodel._core.simd cimport (
+    LANES, argmax, dot, fill, fmax, largest, vec, vlargest, vload, vmax, vsplat,
+)
+
+import numpy as np
+
+
+cdef class Edge:
+    """The interface, and the term that scores every pair 0 (it joins a forest into a tree)."""
+
+    def __init__(self, Py_ssize_t n_first, Py_ssize_t n_second):
+        self.size[0], self.size[1] = n_first, n_second
+
+    cdef void send(
+        self, int side, const float* w, const float* source, float* out, float* scratch
+    ) noexcept nogil:
+        """out[k] = max over the labels l of `side` of source[l] + score(k, l).
+
+        `source` and `out` have a vector's worth of spare floats after them.
+        """
+        fill(out, self.size[1 - side], largest(source, self.size[side]))
+
+    cdef int best(self, int side, const float* w, const float* source, int target) noexcept nogil:
+        """The l that attains out[target]."""
+        cdef float top = -INFINITY, total
+        cdef int label, where = 0
+        for label in range(self.size[side]):
+            total = self.score(w, target, label) if side else self.score(w, label, target)
+            if total + source[label] > top:
+                top, where = total + source[label], label
+        return where
+
+    cdef bint features(self, int first, int second, int* index, float* value) noexcept nogil:
+        """Write a pair's `width` features, and say whether the pair is allowed.
+
+        A weight's index always appears at the same position.
+        """
+        return True
+
+    cdef float score(self, const float* w, int first, int second) noexcept nogil:
+        return 0
+
+    cdef void scores(
+        self, int side, const float* w, const int* targets, int n_targets,
+        const int* sources, int n_sources, float* out,
+    ) noexcept nogil:
+        """The n_targets x n_sources table of scores, `sources` being labels of `side`."""
+        cdef int i, j
+        for i in range(n_targets):
+            for j in range(n_sources):
+                out[i * n_sources + j] = (
+                    self.score(w, targets[i], sources[j]) if side
+                    else self.score(w, sources[j], targets[i])
+                )
+
+
+cdef class Table(Edge):
+    """Fixed scores for all pairs."""
+
+    cdef const float[:, ::1] table
+
+    def __init__(self, const float[:, ::1] table):
+        super().__init__(table.shape[0], table.shape[1])
+        self.table = table
+
+    cdef void send(
+        self, int side, const float* w, const float* source, float* out, float* scratch
+    ) noexcept nogil:
+        cdef Py_ssize_t i, j, n = self.size[1]
+        cdef const float* row
+        cdef float rest
+        cdef vec lanes
+        if side == 0:
+            fill(out, n, -INFINITY)
+        for i in range(self.size[0]):
+            row = &self.table[i, 0]
+            if side == 0:
+                rest = source[i]
+                for j in range(n):
+                    out[j] = fmax(out[j], row[j] + rest)
+                continue
+            lanes, rest = vsplat(-INFINITY), -INFINITY
+            for j in range(n // LANES):
+                lanes = vmax(lanes, vload(row + j * LANES) + vload(source + j * LANES))
+            for j in range(n - n % LANES, n):
+                rest = fmax(rest, row[j] + source[j])
+            out[i] = fmax(rest, vlargest(lanes))
+
+    cdef float score(self, const float* w, int first, int second) noexcept nogil:
+        return self.table[first, second]
+
+
+cdef class FeatureTable(Edge):
+    """A feature vector for every pair."""
+
+    cdef const float[:, :, ::1] table
+
+    def __init__(self, const float[:, :, ::1] table):
+        super().__init__(table.shape[0], table.shape[1])
+        self.table = table
+        self.n_weights = self.width = table.shape[2]
+
+    cdef void send(
+        self, int side, const float* w, const float* source, float* out, float* scratch
+    ) noexcept nogil:
+        cdef int i, j
+        cdef float pair
+        fill(out, self.size[1 - side], -INFINITY)
+        for i in range(self.size[0]):
+            for j in range(self.size[1]):
+                pair = self.score(w, i, j)
+                if side:
+                    out[i] = fmax(out[i], pair + source[j])
+                else:
+                    out[j] = fmax(out[j], pair + source[i])
+
+    cdef bint features(self, int first, int second, int* index, float* value) noexcept nogil:
+        cdef int j
+        for j in range(self.width):
+            index[j], value[j] = j, self.table[first, second, j]
+        return True
+
+    cdef float score(self, const float* w, int first, int second) noexcept nogil:
+        return dot(w, &self.table[first, second, 0], self.width)
+
+
+cdef class PairSet:
+    """Pairs of labels, indexed from both sides. Each label's partners are in rising order."""
+
+    cdef int[::1] _starts, _partners
+    cdef int* starts[2]
+    cdef int* partners[2]
+    cdef Py_ssize_t[2] size
+
+    def __init__(self, const int[:, ::1] pairs, Py_ssize_t n_first, Py_ssize_t n_second):
+        cdef Py_ssize_t n = pairs.shape[0], i, label
+        cdef int side
+        cdef int[::1] cursor = np.empty(max(n_first, n_second) + 1, np.intc)
+        self._starts = np.zeros(n_first + n_second + 2, np.intc)
+        self._partners = np.empty(2 * n + 1, np.intc)
+        self.size[0], self.size[1] = n_first, n_second
+        self.starts[0], self.starts[1] = &self._starts[0], &self._starts[n_first + 1]
+        self.partners[0], self.partners[1] = &self._partners[0], &self._partners[n]
+        with nogil:
+            for side in range(2):
+                for i in range(n):
+                    self.starts[side][pairs[i, side] + 1] += 1
+                for label in range(self.size[side]):
+                    cursor[label] = self.starts[side][label]
+                    self.starts[side][label + 1] += self.starts[side][label]
+            for i in range(n):
+                self.partners[1][cursor[pairs[i, 1]]] = pairs[i, 0]
+                cursor[pairs[i, 1]] += 1
+            self.transpose(1, &cursor[0])
+            self.transpose(0, &cursor[0])
+
+    cdef void transpose(self, int side, int* cursor) noexcept nogil:
+        cdef int label, i, other
+        for label in range(self.size[1 - side]):
+            cursor[label] = self.starts[1 - side][label]
+        for label in range(self.size[side]):
+            for i in range(self.starts[side][label], self.starts[side][label + 1]):
+                other = self.partners[side][i]
+                self.partners[1 - side][cursor[other]] = label
+                cursor[other] += 1
+
+    cdef inline bint contains(self, int first, int second) noexcept nogil:
+        if first >= self.size[0]:
+            return False
+        cdef const int* at = self.partners[0] + self.starts[0][first]
+        cdef int n = self.starts[0][first + 1] - self.starts[0][first]
+        while n > 1:
+            at += (n // 2) * (at[n // 2] <= second)
+            n -= n // 2
+        return n > 0 and at[0] == second
+
+
+cdef class Potts(Edge):
+    """w[0] >= 0 for a pair of places in the set, else 0.
+
+    A label is copy * places + place; a second copy holds a part's occluded twins.
+    """
+
+    cdef PairSet pairs
+    cdef int copies
+    cdef int[2] places
+
+    def __init__(self, PairSet pairs, int first_places, int second_places, int copies=1):
+        super().__init__(first_places * copies, second_places * copies)
+        self.pairs, self.copies = pairs, copies
+        self.places[0], self.places[1] = first_places, second_places
+        self.n_weights = self.width = 1
+        self.scratch = max(first_places, second_places)
+
+    cdef void send(
+        self, int side, const float* w, const float* source, float* out, float* scratch
+    ) noexcept nogil:
+        cdef const int* starts = self.pairs.starts[1 - side]
+        cdef const int* partners = self.pairs.partners[1 - side]
+        cdef int n = self.places[side], m = self.places[1 - side], copy, k, i
+        cdef float anywhere = largest(source, self.size[side]), even, odd
+        cdef const float* placed = source
+        for copy in range(1, self.copies):
+            for i in range(n):
+                scratch[i] = fmax(placed[i], source[copy * n + i])
+            placed = scratch
+        fill(out, m, anywhere)
+        for k in range(self.pairs.size[1 - side]):
+            if starts[k] == starts[k + 1]:
+                continue
+            even = odd = placed[partners[starts[k + 1] - 1]]
+            for i in range(starts[k], starts[k + 1] - 1, 2):
+                even = fmax(even, placed[partners[i]])
+                odd = fmax(odd, placed[partners[i + 1]])
+            out[k] = fmax(anywhere, fmax(even, odd) + w[0])
+        for copy in range(1, self.copies):
+            for k in range(m):
+                out[copy * m + k] = out[k]
+
+    cdef int best(self, int side, const float* w, const float* source, int target) noexcept nogil:
+        cdef const int* starts = self.pairs.starts[1 - side]
+        cdef int where = argmax(source, self.size[side]), k = target % self.places[1 - side]
+        cdef int copy, i, label
+        cdef float top = source[where]
+        if k < self.pairs.size[1 - side]:
+            for copy in range(self.copies):
+                for i in range(starts[k], starts[k + 1]):
+                    label = copy * self.places[side] + self.pairs.partners[1 - side][i]
+                    if source[label] + w[0] > top:
+                        top, where = source[label] + w[0], label
+        return where
+
+    cdef bint features(self, int first, int second, int* index, float* value) noexcept nogil:
+        index[0] = 0
+        value[0] = self.pairs.contains(first % self.places[0], second % self.places[1])
+        return True
+
+    cdef float score(self, const float* w, int first, int second) noexcept nogil:
+        return w[0] * self.pairs.contains(first % self.places[0], second % self.places[1])
