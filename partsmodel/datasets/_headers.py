@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 
 from partsmodel.datasets._problems import shown
 from partsmodel.datasets.images import IMAGE_SUFFIXES
@@ -71,7 +70,7 @@ def as_written(cell: str) -> str:
 
 def is_image_name(text: str) -> bool:
     """Whether a cell ends as the name of an image file does."""
-    return PurePosixPath(text).suffix.lower() in IMAGE_SUFFIXES
+    return text[text.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 def _title(row: list[str]) -> str:

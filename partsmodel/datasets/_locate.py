@@ -1,7 +1,6 @@
 """Finding the images that an annotation file names, perhaps on another machine."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -19,23 +18,23 @@ def locate(
     keep. The rule that finds most of a sample wins. `hints` are likely folders of images.
     """
     names = [name.replace("\\", "/") for name in names]
-    parts = [tuple(p for p in name.split("/") if p not in ("", ".")) for name in names]
+    parts = [tuple([p for p in name.split("/") if p not in ("", ".")]) for name in names]
     roots = [folder] if folder is not None else _roots(annotations, hints)
     distinct = list(dict.fromkeys(parts))
     sample = distinct[:: max(1, len(distinct) // _SAMPLE)]
     depth = max(map(len, parts), default=1)
     best, rule = 0, (roots[0], depth)
     for keep in (depth, *range(min(depth - 1, _MAX_DEPTH), 0, -1)):
-        if best == len(sample) or len({p[-keep:] for p in distinct}) < len(distinct):
-            break
         for root in roots:
+            if best == len(sample):
+                break
             found = sum(os.path.isfile(os.path.join(root, *p[-keep:])) for p in sample)
-            if found > best:
+            if found > best and len({p[-keep:] for p in distinct}) == len(distinct):
                 best, rule = found, (root, keep)
     root, keep = rule
 
     def path(name: str, pieces: tuple[str, ...]) -> Path:
-        absolute = re.match("/|[A-Za-z]:/", name)
+        absolute = name.startswith("/") or name[1:3] == ":/"
         if absolute and (not best or (folder is None and os.path.isfile(name))):
             return Path(name)
         return root / "/".join(pieces[-keep:])

@@ -104,11 +104,13 @@ def _records(document: Record, name: str) -> list[Record]:
 
 def _key(value: object) -> ImageId | None:
     """An id in a form that is the same for 7, 7.0 and "7"."""
+    if isinstance(value, int):
+        return value
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, str) and value.isdecimal() and len(value) < 20:
         return int(value)
-    return value if isinstance(value, int | str) else None
+    return value if isinstance(value, str) else None
 
 
 def _images(
@@ -206,7 +208,7 @@ def _triples(annotation: Record, k: int) -> np.ndarray | None:
     if row.shape not in ((3 * k,), (k, 3)):
         raise InputError(f'"keypoints" has {row.size} numbers, but {k} keypoints need {3 * k}')
     row = row.reshape(k, 3)
-    return row if row[:, 2].any() else None
+    return row if np.count_nonzero(row[:, 2]) else None
 
 
 def _boxes(annotation: Record) -> list[list[float]]:

@@ -65,7 +65,7 @@ def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
-            yield [cell.strip() for cell in row]
+            yield list(map(str.strip, row))
     except csv.Error as error:
         raise InputError(f"line {reader.line_num} is not part of a table ({error})") from None
 
@@ -112,7 +112,7 @@ def _body(
     listed = []
     for number, row in islice(enumerate(_rows(text, delimiter), 1), header.end, None):
         if any(row) and row not in header.rows:
-            pieces = (_cell(row, column) for column in header.image)
+            pieces = [_cell(row, column) for column in header.image]
             name = as_written("/".join(filter(None, pieces))).replace("\\", "/")
             listed.append((row, name, f"{path}, row {number}", is_image_name(name)))
     names_files = any(is_file for *_, is_file in listed)

@@ -42,9 +42,9 @@ class Video:
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
-        with self._open() as (_, stream):
-            rate = stream.average_rate or stream.guessed_rate or _DEFAULT_FPS
-            self.fps: float = float(rate)
+        with self._open() as (container, stream):
+            average = container.duration and stream.average_rate  # a raw stream has no true one
+            self.fps: float = float(average or stream.guessed_rate or _DEFAULT_FPS)
             self.n_frames: int | None = stream.frames or None
 
     def __iter__(self) -> Iterator[NDArray[np.uint8]]:
