@@ -48,7 +48,7 @@ def _followed(frames: Iterable[Poses]) -> Iterator[tuple[Poses, dict[int, _Sight
         slots = _assign(tracks, poses.keypoints, time)
         tracks += [deque(maxlen=_MEMORY) for _ in range(len(poses) - len(tracks))]
         confidence = 1.0 if poses.confidence is None else poses.confidence
-        weights = np.where(poses.labelled, np.maximum(confidence, 1e-3), 0)
+        weights: np.ndarray = np.where(poses.labelled, np.maximum(confidence, 1e-3), 0)
         order = np.argsort(slots)
         seen = {int(slots[r]): _Sighting(time, poses.keypoints[r], weights[r]) for r in order}
         for slot, sighting in seen.items():
