@@ -48,7 +48,7 @@ def _followed(frames: Iterable[Poses]) -> Iterator[tuple[Poses, dict[int, _Sight
         slots = _assign(tracks, poses.keypoints, time)
         tracks += [deque(maxlen=_MEMORY) for _ in range(len(poses) - len(tracks))]
         confidence = 1.0 if poses.confidence is None else poses.confidence
-        weights: np.ndarray = np.where(poses.labelled, np.maximum(confidence, 1e-3), 0)
+        weights = np.where(poses.labelled, np.maximum(confidence, 1e-3), 0)
         order = np.argsort(slots)
         seen = {int(slots[r]): _Sighting(time, poses.keypoints[r], weights[r]) for r in order}
         for slot, sighting in seen.items():
@@ -78,7 +78,7 @@ def _expected(track: list[_Sighting], time: int) -> np.ndarray:
     ahead = min(time, track[-1].time + _MEMORY)  # a track that is lost comes to rest
     times, points, weights = _stacked(track, ahead)
     level, _ = _rough_line(times, points, weights)
-    return np.where(weights.any(axis=0)[:, None], level, np.nan)
+    return np.where(weights.sum(axis=0)[:, None] > 0, level, np.nan)
 
 
 def _smoothed(frames: Iterator[tuple[Poses, dict[int, _Sighting]]], half: int) -> Iterator[Poses]:

@@ -57,7 +57,7 @@ class Video:
             try:
                 for frame in container.decode(stream):
                     if frame.format.name.startswith("gray16"):  # may be 12 bits stored in 16
-                        pixels = np.dstack([load_image(frame.to_ndarray())] * 3)
+                        pixels: np.ndarray = np.dstack([load_image(frame.to_ndarray())] * 3)
                     else:
                         pixels = converter.reformat(frame, format="rgb24").to_ndarray()
                     yield load_image(np.rot90(pixels, round(frame.rotation / 90)))
