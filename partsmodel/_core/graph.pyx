@@ -87,6 +87,13 @@ cdef class Graph:
                 for label in range(part.size):
                     out[part.start + label] = label_score(part, locate(part, label), &w[0])
 
+    def unary_scores(self, const float[::1] w, const int[::1] labels):
+        """The unary score of each part of a pose."""
+        cdef const Part* parts = self.parts
+        return np.array([
+            label_score(parts + a, locate(parts + a, labels[a]), &w[0]) for a in range(self.n_parts)
+        ])
+
     def score_pose(self, const float[::1] w, const int[::1] labels):
         """Q(pose); -inf if a pair is forbidden."""
         cdef const Part* part

@@ -1,0 +1,64 @@
+"""The problem restricted to working sets: its dual variables, and the lower bound that they give."""
+
+import numpy as np
+
+from partsmodel._core.working_set import Dual, Term
+from partsmodel.learning.problems import Negative, Problem, Ranking
+
+CHUNK = 512  # terms a kernel call, which keeps Ctrl-C quick
+ROUNDING = 1e-7  # features and losses are held as float32, so a bound gives this much away
+
+
+class Restricted:
+    """A subclass holds labels or whole poses, and says how they are added."""
+
+    seeds = 0  # labels a part to ask of the oracle; 0 asks for one pose
+
+    def __init__(self, problem: Problem, C: float, solver: type[Dual]) -> None:
+        self.problem = problem
+        terms = [
+            Term(scene.graph, term.loss, term.truth, 1)
+            if isinstance(term, Ranking)
+            else Term(scene.graph, term.mask, None, 1)
+            if isinstance(term, Negative)
+            else Term(scene.graph, None, None, -1)
+            for scene, term in problem.terms
+        ]
+        floors = np.full(problem.n_weights + 1, -np.inf, np.float32)
+        floors[problem.nonnegative] = 0
+        self.curvature = _typical_norm(problem)
+        self.dual = solver(terms, floors, C, np.sqrt(self.curvature))
+        self.gaps = np.zeros(len(terms))  # each term's, when it was last visited
+
+    def add(self, term: int, labels: np.ndarray | None) -> None:
+        raise NotImplementedError
+
+    def improve(self, terms: np.ndarray) -> None:
+        """Visit these terms in turn."""
+        for start in range(0, len(terms), CHUNK):
+            some = terms[start : start + CHUNK]
+            self.gaps[some] = np.abs(self.dual.improve(some))
+
+    def lower_bound(self) -> float:
+        """The dual objective at a feasible point near the current masses."""
+        problem = self.problem
+        parts = []
+        for terms in (problem.ranking, problem.positive, problem.negative):
+            w, sums = np.zeros(problem.n_weights + 1), np.zeros(2)
+            for start in range(0, len(terms), CHUNK):
+                sums += self.dual.feasible(terms[start : start + CHUNK], w)
+            parts.append((w[:-1], *sums))
+        # The free bias asks for as much positive as negative mass: scale the heavier class down.
+        mass = min(parts[1][2], parts[2][2])
+        scales = [1.0] + [mass / held if held > 0 else 0.0 for _, _, held in parts[1:]]
+        w = sum(scale * part[0] for scale, part in zip(scales, parts, strict=True))
+        w[problem.nonnegative] = np.maximum(w[problem.nonnegative], 0)
+        gain = sum(scale * part[1] for scale, part in zip(scales, parts, strict=True))
+        return float(gain - (w * w).sum() / 2 - ROUNDING * abs(gain))
+
+
+def _typical_norm(problem: Problem) -> float:
+    """The mean squared length of a true label's features: the scale of the dual's curvature."""
+    truths = [(s.graph, t.truth) for s, t in problem.terms if not isinstance(t, Negative)]
+    sample = truths[:: len(truths) // 64 + 1]
+    return float(np.mean([g.squared_norm(truth) / len(truth) for g, truth in sample])) or 1.0

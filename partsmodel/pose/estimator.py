@@ -1,0 +1,282 @@
+"""Training and prediction, by scikit-learn's conventions."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from partsmodel._checks import real, whole
+from partsmodel._files import StrPath
+from partsmodel._threads import thread_count
+from partsmodel.datasets import Poses, Skeleton, check_images, list_images, load_image
+from partsmodel.errors import InputError
+from partsmodel.features.maps import Features
+from partsmodel.features.pyramid import Pyramid
+from partsmodel.learning import ISVM1, ISVM2, DualDecomposition
+from partsmodel.learning.base import Learner
+from partsmodel.learning.problems import Problem
+from partsmodel._tuning import K
+from partsmodel.pose import metrics
+from partsmodel.pose.anatomy import study
+from partsmodel.pose.calibration import Calibration, calibrate
+from partsmodel.pose.model import PoseModel, Progress, Reporter
+from partsmodel.pose.model_file import load_model, save_model
+from partsmodel.pose.predictor import Images, Predictor, image_list
+from partsmodel.pose.training_set import Training, TrainingSet
+
+LEARNERS = {"dual": DualDecomposition, "isvm1": ISVM1, "isvm2": ISVM2}
+MODELS = {"mixture": "MixtureTraining", "limbs": "LimbsTraining"}
+HELD_OUT = K("HELD", 60)  # the most images that calibration predicts
+TRIAL_TOL = 0.2
+
+
+class PoseEstimator(BaseEstimator):
+    """Learns to find an object's keypoints from annotated images.
+
+    model         "mixture" (mixtures of parts, the more accurate) or "limbs" (oriented rectangles)
+    learner       "dual", "isvm1", "isvm2", or a learner from `partsmodel.learning`, whose own
+                  C, tol, time limit and threads are replaced by those here
+    tol           the relative gap to the optimum at which training stops
+    C             the weight of each training term; by default it follows from their number
+    copies        turned, resized and mirrored views of each instance; by default from the data
+    features      your own (see `partsmodel.features.Features`) in place of HOG and skin
+    max_poses     the most instances that `predict` returns for an image
+    time_limit    seconds after which the learner makes its last sweep
+    n_jobs        threads; all cores by default. The result does not depend on it
+    random_state  seeds the copies
+
+    After `fit`, `learner_` reports the objective, its lower bound and why training stopped, and
+    `skipped_` lists the rows of the data that could not be used. `training_` sums both up, and
+    is kept in the model file.
+    """
+
+    def __init__(
+        self,
+        model: str = "mixture",
+        learner: str | Learner = "dual",
+        tol: float = K("TOL", 0.1),
+        *,
+        C: float | None = None,
+        copies: int | None = None,
+        features: Features | None = None,
+        max_poses: int = 1,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.model = model
+        self.learner = learner
+        self.tol = tol
+        self.C = C
+        self.copies = copies
+        self.features = features
+        self.max_poses = max_poses
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Poses | Images,
+        y: Iterable[ArrayLike] | None = None,
+        *,
+        skeleton: Skeleton | Iterable[tuple[int, int]] | None = None,
+        backgrounds: Images | None = None,
+        progress: Reporter | None = None,
+    ) -> Self:
+        """Train on a data set, or on images `X` with keypoints `y` as `Poses.from_arrays` takes.
+
+        `backgrounds` are images without the subject, or a folder of them. `progress` is called
+        often, with a `Progress`.
+        """
+        data = _as_poses(X, y, skeleton)
+        subjects, training = self.prepare(data, backgrounds, progress)
+        anatomy, report = subjects.anatomy, subjects.report
+        used = np.delete(anatomy.rows, training.skipped)
+        self.skipped_ = np.setdiff1d(np.arange(len(data)), used)
+        if len(self.skipped_):
+            warnings.warn(
+                f"skipped {len(self.skipped_)} of {len(data)} instances, with too few keypoints "
+                "or a shape out of the model's reach",
+                stacklevel=2,
+            )
+        calibration = self._calibrate(subjects, training)
+        self.learner_ = learner = self._learner(self.tol)
+        model = self._learn(learner, training, training.problem(), "training", report)
+        parameters = self.get_params(deep=False) | {"features": None, "n_jobs": None}
+        parameters["learner"] = next(
+            (name for name, kind in LEARNERS.items() if isinstance(learner, kind)), "dual"
+        )
+        self.predictor_ = Predictor(
+            Skeleton(data.skeleton.names, data.skeleton.edges or tuple(anatomy.edges)),
+            data.category_id,
+            model,
+            calibration,
+            parameters,
+            {"instances": len(used), "skipped": len(self.skipped_)} | _summary(learner),
+        )
+        return self
+
+    def prepare(
+        self, data: Poses, backgrounds: Images | None = None, progress: Reporter | None = None
+    ) -> tuple[TrainingSet, Training]:
+        """Check everything and build the training examples, without learning from them."""
+        if self.model not in MODELS:
+            raise InputError(f"model must be one of {', '.join(MODELS)}, not {self.model!r}")
+        self._learner(real(self.tol, "tol"))
+        for name, least in ("copies", 1), ("random_state", 0), ("max_poses", 1):
+            if getattr(self, name) is not None:
+                whole(getattr(self, name), name, least)
+        if self.features is not None:
+            whole(getattr(self.features, "stride", None), "the features' stride", 1, 64)
+        if not len(data):
+            raise InputError("there are no annotated instances to train on")
+        check_images(data)
+        subjects = TrainingSet(
+            data,
+            study(data),
+            _background_images(backgrounds),
+            self.features,
+            thread_count(self.n_jobs),
+            progress or (lambda state: None),
+        )
+        kind = getattr(import_module(f"partsmodel.pose.{self.model}_training"), MODELS[self.model])
+        return subjects, kind(subjects, self.copies, self.random_state)
+
+    def _learner(self, tol: float) -> Learner:
+        if isinstance(self.learner, Learner):
+            learner = clone(self.learner)
+        elif isinstance(self.learner, str) and self.learner in LEARNERS:
+            learner = LEARNERS[self.learner]()
+        else:
+            raise InputError(f"learner must be one of {', '.join(LEARNERS)}, not {self.learner!r}")
+        settings = {"tol": tol, "time_limit": self.time_limit, "n_jobs": self.n_jobs}
+        return learner.set_params(**{k: v for k, v in settings.items() if k in learner.get_params()})
+
+    def _learn(
+        self, learner: Learner, training: Training, problem: Problem, stage: str, report: Reporter
+    ) -> PoseModel:
+        learner.C = training.default_C(problem)
+        if self.C is not None:  # a trial on fewer terms keeps the same total weight
+            learner.C *= real(self.C, "C") / training.default_C(training.problem())
+        learner.fit(
+            problem,
+            lambda now: report(
+                Progress(f"{stage}, sweep {now.sweep}", now.done, now.total, now.gap, now.certified)
+            ),
+        )
+        return training.model(learner.coef_, learner.intercept_)
+
+    def _calibrate(self, subjects: TrainingSet, training: Training) -> Calibration:
+        """Train a quick model without some runs of images, and see how it does on those."""
+        instances = np.delete(np.arange(len(subjects.image_index)), training.skipped)
+        images = np.unique(subjects.image_index[instances])
+        held_out = images[np.arange(len(images)) * 16 // len(images) % 4 == 2]
+        if len(images) < 4:
+            held_out = images
+        else:
+            instances = instances[~np.isin(subjects.image_index[instances], held_out)]
+        learner = DualDecomposition(tol=TRIAL_TOL, max_sweeps=4, n_jobs=self.n_jobs)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            trial = self._learn(
+                learner, training, training.problem(instances), "trial", subjects.report
+            )
+        truth = subjects.data.subset(held_out[:: len(held_out) // (HELD_OUT + 1) + 1])
+        counts = np.bincount(truth.image_index, minlength=len(truth.images))
+
+        def find(index: int) -> list:
+            image = Pyramid(load_image(truth.images[index]))
+            return trial.find(image, int(counts[index]) + 2, -np.inf)
+
+        return calibrate(truth, list(subjects.map("calibrating", find, range(len(counts)))))
+
+    @property
+    def skeleton_(self) -> Skeleton:
+        """The keypoints that it predicts, with the given limbs or else the learned tree."""
+        return self._predictor.skeleton
+
+    @property
+    def training_(self) -> dict[str, Any]:
+        return self._predictor.training
+
+    @property
+    def _predictor(self) -> Predictor:
+        check_is_fitted(self, "predictor_")
+        return self.predictor_
+
+    def predict(self, X: Images, max_poses: int | None = None, min_score: float = 0) -> Poses:
+        """Poses in images (paths or arrays) or in a data set's images: a row an instance.
+
+        An image gives none if nothing in it scores `min_score`; -inf always gives the best.
+        """
+        limit = self.max_poses if max_poses is None else max_poses
+        return self._predictor.predict(X, limit, min_score, self.n_jobs)
+
+    def decision_function(self, X: Images) -> np.ndarray:
+        """The best pose's score in each image: above 0 if the subject seems to be there."""
+        poses = self.predict(X, 1, -np.inf)
+        scores = np.full(len(poses.images), -np.inf)
+        scores[poses.image_index] = poses.scores
+        return scores
+
+    def score(self, X: Poses | Images, y: Iterable[ArrayLike] | None = None) -> float:
+        """PCK: the share of keypoints within a tenth of their instance's size of the truth."""
+        truth = _as_poses(X, y, None if y is None else self.skeleton_)
+        most = int(np.bincount(truth.image_index, minlength=1).max())
+        return metrics.evaluate(truth, self.predict(truth, most + 4)).pck
+
+    def save(self, path: StrPath) -> None:
+        save_model(self._predictor, path)
+
+    @classmethod
+    def load(cls, path: StrPath, features: Features | None = None) -> Self:
+        """Open a saved model, or a shipped one by name ("upper-body").
+
+        A model trained on your own features needs them again.
+        """
+        predictor = load_model(path, features)
+        estimator = cls()
+        known = predictor.parameters.keys() & estimator.get_params().keys()
+        estimator.set_params(**{k: predictor.parameters[k] for k in known} | {"features": features})
+        estimator.predictor_ = predictor
+        return estimator
+
+
+def _as_poses(X: Any, y: Any, skeleton: Any) -> Poses:
+    if not isinstance(X, Poses):
+        if y is None:
+            raise InputError("give a data set from load_poses, or images and their keypoints")
+        return Poses.from_arrays(image_list(X), y, skeleton)
+    if y is not None:
+        raise InputError("a data set holds its own keypoints: pass no y with it")
+    if skeleton is None:
+        return X
+    if not isinstance(skeleton, Skeleton):
+        skeleton = Skeleton(X.skeleton.names, tuple(skeleton))
+    return replace(X.reordered(skeleton.names), skeleton=skeleton)
+
+
+def _background_images(backgrounds: Images | None) -> list:
+    if isinstance(backgrounds, str | Path) and not Path(backgrounds).is_file():
+        if not (found := list_images(backgrounds, recursive=True)):
+            raise InputError(f"{backgrounds}: the folder holds no images")
+        return found
+    return [] if backgrounds is None else image_list(backgrounds)
+
+
+def _summary(learner: Learner) -> dict[str, Any]:
+    names = ("objective", "lower_bound", "gap", "converged", "stop_reason", "n_sweeps", "fit_time")
+    history = [
+        {name: value if np.isfinite(value) else None for name, value in record._asdict().items()}
+        for record in learner.history_
+    ]
+    report = {name: getattr(learner, f"{name}_") for name in names}
+    return report | {"C": learner.C, "history": history}

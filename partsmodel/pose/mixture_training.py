@@ -1,0 +1,150 @@
+"""The mixture model's learning problem.
+
+Each instance is seen in several views: brought to the model's scale, then turned, resized and
+mirrored at random. In each, the true pose must outrank all others in a window round it. The window
+keeps out most unlabelled bystanders, who would otherwise be taught as wrong answers.
+"""
+
+import numpy as np
+
+from partsmodel._core.graph import Offsets
+from partsmodel.datasets.images import load_image
+from partsmodel.features.pyramid import Pyramid
+from partsmodel.inference.grid import Grid, GridModel
+from partsmodel.inference.tree import Scene
+from partsmodel.learning.problems import Hinge, Negative, Positive, Problem, Ranking, offsets
+from partsmodel._tuning import K
+from partsmodel.pose.mixture import MixtureModel
+from partsmodel.pose.mixture_structure import assign_types, fit_springs, lay_out_parts
+from partsmodel.pose.training_set import TrainingSet
+from partsmodel.pose.views import View, as_complex, as_pairs
+
+TEMPLATE = K("SIZE", 5)  # cells a side
+TYPES = K("T", 8)  # a part; twice as many for a subject that may face any way
+VIEWS = K("VIEWS", 3000)  # in all, as far as COPIES allows
+COPIES = (K("MINC", 4), K("MAXC", 32))  # of one instance
+TRIAL_VIEWS = 600
+TURN = np.radians(K("ROT", 15.0))
+RESIZE = K("JIT", 0.1)  # log scale
+MARGIN = K("MARGIN", 5)  # cells round the pose
+LOSS_RAMP = (K("R0", 0.7), K("R1", 2.5))  # cells from the truth, over which a part's loss rises
+BACKGROUND_SIDE = 40  # cells
+TOTAL_C = K("C", 1.0)  # C times the number of examples
+
+
+class MixtureTraining:
+    def __init__(self, subjects: TrainingSet, copies: int | None, seed: int | None) -> None:
+        self.subjects, anatomy = subjects, subjects.anatomy
+        self.parts = lay_out_parts(anatomy)
+        n = len(anatomy.rows)
+        self.copies = copies or int(np.clip(round(VIEWS / n), *COPIES))
+        self._entropy = np.random.SeedSequence(seed).entropy
+        self.features = subjects.features
+        drawn = [v for some in subjects.each_instance("features", self._views, None) for v in some]
+        views, maps, excluded = zip(*drawn, strict=True)
+        self.instances = np.arange(n).repeat(self.copies)
+
+        keypoints = np.arange(anatomy.points.shape[1])
+        order = np.array([anatomy.mirror if view.mirrored else keypoints for view in views])
+        points = anatomy.points[self.instances[:, None], order]
+        rows, blend = anatomy.rows[self.instances, None], self.parts.blend.T
+        places = np.array([v.to_places(p) for v, p in zip(views, points, strict=True)]) @ blend
+        labelled = ~subjects.data.labelled[rows, order] @ blend == 0
+        hidden = ~(subjects.data.visible if K("HID", 1) else subjects.data.labelled)[rows, order] @ blend > 0.6
+        hidden &= hidden.sum(axis=0) >= 3 * self.copies  # too few examples teach nothing
+        count = TYPES * (2 if anatomy.any_heading else 1)
+        types, self.visible_types = assign_types(places, hidden, self.parts.parents, count)
+        cells = np.rint(as_pairs(places)).astype(int)
+        springs, reached = fit_springs(cells, types, self.parts.parents)
+        self.grid = GridModel(types.max(axis=0) + 1, springs, TEMPLATE, maps[0].shape[2], K("CONST", 1.0))
+        self.skipped = np.setdiff1d(self.instances, self.instances[reached])
+
+        self.examples: dict[int, tuple[Grid, Ranking]] = {}
+        for i in np.flatnonzero(reached):
+            if excluded[i] is not None:
+                excluded[i][cells[i, :, 1], cells[i, :, 0]] = False
+            scene = Grid(self.grid, maps[i], excluded[i])
+            loss = _loss(places[i], labelled[i], scene.shape)
+            self.examples[i] = scene, Ranking(scene.labels(types[i], cells[i]), loss)
+        numbers = range(len(subjects.backgrounds))
+        self.backgrounds = [
+            scene
+            for some in (subjects.map("backgrounds", self._backgrounds, numbers) if numbers else ())
+            for scene in some
+        ]
+
+    def _random(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self._entropy, spawn_key=key))
+
+    def _views(
+        self, instance: int, image: Pyramid
+    ) -> list[tuple[View, np.ndarray, np.ndarray | None]]:
+        """Each view with its feature map, and the places that belong to somebody else."""
+        anatomy, random = self.subjects.anatomy, self._random(0, instance)
+        points, cell, views = anatomy.points[instance], anatomy.cells[instance], []
+        for copy in range(self.copies):
+            resize, turn, x, y = random.uniform(-1, 1, 4)
+            turn *= np.pi if anatomy.any_heading else TURN
+            step = cell * np.exp(RESIZE * resize + 1j * turn)
+            view = View(step, anatomy.mirror is not None and copy % 2 == 1, cell * (x + 1j * y))
+            view = view.around(points, MARGIN, (image.height, image.width))
+            taken = self.subjects.taken_by_others(instance, view.to_image(view.places()))
+            features = view.features(image, self.features, TEMPLATE // 2)
+            views.append((view, features, taken if taken.any() else None))
+        return views
+
+    def _backgrounds(self, number: int) -> list[Grid]:
+        """Windows of one image without the subject, at the scales that prediction searches."""
+        sources, random = self.subjects.backgrounds, self._random(1, number)
+        image, scenes = Pyramid(load_image(sources[number])), []
+        size = (image.height, image.width)
+        smallest, typical, _ = self.subjects.scales.for_image(*size)
+        for _ in range(int(np.clip(len(self.examples) / 6 / len(sources), 1, 8))):
+            view = View(complex(smallest * (typical / smallest) ** random.random()))
+            low, high = view.image_box(size)
+            sides = np.minimum(high - low, BACKGROUND_SIDE)
+            corner = low + random.random(2) * (high - low - sides)
+            view = view.cropped(np.array([corner, corner + sides]))
+            scenes.append(Grid(self.grid, view.features(image, self.features, TEMPLATE // 2)))
+        return scenes
+
+    def problem(self, instances: np.ndarray | None = None) -> Problem:
+        chosen = np.array(list(self.examples))
+        if instances is not None:
+            chosen = chosen[np.isin(self.instances[chosen], instances)]
+            chosen = np.sort(self._random(2).permutation(chosen)[:TRIAL_VIEWS])
+        examples = [self.examples[i] for i in chosen]
+        terms: list[tuple[Scene, Hinge]] = list(examples)
+        if negatives := self.backgrounds[:: len(self.examples) // len(examples)]:
+            positives = examples[:: max(len(examples) // len(negatives), 1)]
+            terms += [(scene, Positive(ranking.truth)) for scene, ranking in positives]
+            terms += [(scene, Negative()) for scene in negatives]
+        return Problem(terms)
+
+    def default_C(self, problem: Problem) -> float:
+        return TOTAL_C / len(problem.ranking)
+
+    def model(self, coef: np.ndarray, intercept: float) -> MixtureModel:
+        return MixtureModel(
+            self.grid,
+            np.append(coef, 0).astype(np.float32),
+            self.features,
+            self.parts.of_keypoint,
+            self.visible_types,
+            self.subjects.anatomy.mirror,
+            self.subjects.scales,
+        )
+
+
+def _loss(places: np.ndarray, labelled: np.ndarray, shape: tuple[int, int]) -> Offsets:
+    """The share of the parts that are misplaced. An unlabelled part costs nothing anywhere."""
+    start, end = LOSS_RAMP
+    steps = np.arange(-int(end + 1), int(end + 1) + 1)
+    near = as_complex(np.rint(as_pairs(places)))[:, None] + (steps + 1j * steps[:, None]).ravel()
+    saved = np.clip((end - abs(near - places[:, None])) / (end - start), 0, 1)
+    x, y = near.real, near.imag
+    listed = (saved > 0) & (x >= 0) & (x < shape[1]) & (y >= 0) & (y < shape[0])
+    full = labelled / len(places)
+    cuts = np.cumsum(listed.sum(axis=1))[:-1]
+    where, change = (y * shape[1] + x)[listed], (-saved * full[:, None])[listed]
+    return offsets(full, np.split(where, cuts), np.split(change, cuts))

@@ -1,0 +1,83 @@
+"""A trained model, ready to predict. Nothing here imports scikit-learn, so it loads quickly."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from partsmodel._checks import real, whole
+from partsmodel._threads import ordered_map
+from partsmodel.datasets.images import ImageSource, load_image
+from partsmodel.datasets.poses import Poses
+from partsmodel.datasets.skeleton import Skeleton
+from partsmodel.errors import InputError
+from partsmodel.features.pyramid import Pyramid
+from partsmodel.pose.calibration import Calibration
+from partsmodel.pose.model import Instance, PoseModel
+from partsmodel.pose.views import as_pairs
+
+MAX_POSES = 1000  # in one image
+
+Images = Poses | ImageSource | Iterable[ImageSource]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A pose's score is above 0 where the subject is taken to be present."""
+
+    skeleton: Skeleton  # the keypoints in the training file's order; its limbs, or the learned tree
+    category_id: int
+    model: PoseModel
+    calibration: Calibration
+    parameters: dict[str, Any]  # the estimator's
+    training: dict[str, Any]  # the learner's report, and how many instances it had
+
+    def find(self, image: ImageSource, max_poses: int = 1, min_score: float = 0) -> list[Instance]:
+        whole(max_poses, "max_poses", 1, MAX_POSES)
+        least = real(min_score, "min_score", -np.inf) + self.calibration.threshold
+        pyramid = Pyramid(load_image(image))
+        found = [one for one in self.model.find(pyramid, max_poses, least) if one.score >= least]
+        corner = np.array([pyramid.width, pyramid.height]) - 1
+        inside = [(abs(as_pairs(one.points) - corner / 2) <= corner / 2 + 0.5) for one in found]
+        return [
+            one._replace(visible=one.visible & within.all(axis=1))
+            for one, within in zip(found, inside, strict=True)
+        ]
+
+    def poses(self, images: list[ImageSource], found: list[list[Instance]]) -> Poses:
+        """What `find` gave for each of these images, as one set."""
+        instances = [one for some in found for one in some]
+        return Poses(
+            images,
+            self.skeleton,
+            np.repeat(np.arange(len(found)), [len(some) for some in found]),
+            as_pairs(np.array([one.points for one in instances])).reshape(-1, len(self.skeleton.names), 2),
+            np.array([one.visible for one in instances]),
+            np.array([one.score - self.calibration.threshold for one in instances]),
+            np.array([self.calibration.confidence(one) for one in instances]),
+            category_id=self.category_id,
+        )
+
+    def predict(
+        self, images: Images, max_poses: int = 1, min_score: float = 0, n_jobs: int | None = None
+    ) -> Poses:
+        """Up to `max_poses` distinct poses an image, best first. A data set keeps its image ids."""
+        sources = image_list(images)
+        found = ordered_map(lambda image: self.find(image, max_poses, min_score), sources, n_jobs)
+        poses = self.poses(sources, list(found))
+        return replace(poses, image_ids=images.image_ids) if isinstance(images, Poses) else poses
+
+
+def image_list(images: Images) -> list[ImageSource]:
+    """The images of a data set, a list or a stack; one path or one picture counts as a list."""
+    if isinstance(images, Poses):
+        return list(images.images)
+    if isinstance(images, np.ndarray) and images.dtype.kind in "buif":
+        single = images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4)
+        if images.ndim < 2:
+            raise InputError(f"an array of shape {images.shape} is not an image")
+        return [images] if single else list(images)
+    if isinstance(images, str) or not isinstance(images, Iterable):
+        return [images]
+    return list(images)

@@ -1,0 +1,119 @@
+"""The annotated images, as either pose model's training reads them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from partsmodel._threads import ordered_map
+from partsmodel.datasets.images import ImageSource, image_size, load_image
+from partsmodel.datasets.poses import Poses
+from partsmodel.features.maps import Features, HogSkin
+from partsmodel.features.pyramid import Pyramid
+from partsmodel.features.skin import learn_skin
+from partsmodel.learning.problems import Problem
+from partsmodel.pose.anatomy import Anatomy
+from partsmodel.pose.model import PoseModel, Progress, Reporter, Scales
+from partsmodel.pose.views import View, affine_maps, as_complex
+
+T = TypeVar("T")
+COLOUR_SAMPLE = 300  # images that the colour model is learned from
+SCALE_SLACK = 2**0.25  # how far beyond the training instances' sizes the search goes
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Instances are numbered as in `anatomy`."""
+
+    data: Poses
+    anatomy: Anatomy
+    backgrounds: Sequence[ImageSource]
+    own_features: Features | None
+    n_jobs: int | None
+    report: Reporter
+
+    @cached_property
+    def image_index(self) -> np.ndarray:
+        return self.data.image_index[self.anatomy.rows]
+
+    def map(self, stage: str, function: Callable[..., T], items: Sequence) -> Iterator[T]:
+        """`function` of each item, on the threads, with progress."""
+        self.report(Progress(stage, 0, len(items)))
+        for done, result in enumerate(ordered_map(function, items, self.n_jobs), 1):
+            self.report(Progress(stage, done, len(items)))
+            yield result
+
+    def each_instance(
+        self, stage: str, function: Callable[[int, Pyramid], T], among: np.ndarray | None = None
+    ) -> list[T]:
+        """function(instance, its image) for each instance. Only a few images are open at a time."""
+        instances = np.arange(len(self.image_index)) if among is None else among
+        cuts = np.flatnonzero(np.diff(self.image_index[instances])) + 1
+
+        def run(together: np.ndarray) -> list[T]:
+            image = Pyramid(load_image(self.data.images[self.image_index[together[0]]]))
+            return [function(int(instance), image) for instance in together]
+
+        return [one for some in self.map(stage, run, np.split(instances, cuts)) for one in some]
+
+    @cached_property
+    def scales(self) -> Scales:
+        cells = np.percentile(self.anatomy.cells, [2, 50, 98]) * [1 / SCALE_SLACK, 1, SCALE_SLACK]
+        used = np.unique(self.image_index)
+        sides = [np.sqrt(np.prod(image_size(self.data.images[index]))) for index in used]
+        return Scales(*cells.tolist(), float(min(sides)), float(max(sides)))
+
+    @cached_property
+    def features(self) -> Features:
+        """The user's own, or HOG with a skin model learned at keypoints and between them."""
+        if self.own_features is not None:
+            return self.own_features
+        anatomy = self.anatomy
+        limbs = np.array(anatomy.edges)[anatomy.solid]
+
+        def colours(instance: int, image: Pyramid) -> tuple[np.ndarray, np.ndarray]:
+            points, cell = anatomy.points[instance], anatomy.cells[instance]
+            spots = np.concatenate([points, points[limbs].mean(axis=1)]) - cell * (0.5 + 0.5j)
+            view = View(complex(cell)).around(points, 8, (image.height, image.width))
+            at = image.views(affine_maps(spots, np.array(cell / 4 + 0j)), (5, 5))
+            around = image.views(affine_maps(np.array(view.origin), np.array(view.step)), view.shape)
+            if image.grey:
+                at, around = (np.repeat(grey[..., None], 3, -1) for grey in (at, around))
+            return at.reshape(len(spots), -1, 3), around.reshape(-1, 3)
+
+        some = np.arange(0, len(anatomy.rows), len(anatomy.rows) // COLOUR_SAMPLE + 1)
+        at, around = zip(*self.each_instance("colours", colours, some), strict=True)
+        return HogSkin(learn_skin(np.array(at), np.concatenate(around)))
+
+    @cached_property
+    def _rows_by_image(self) -> list[np.ndarray]:
+        return self.data.rows_by_image()
+
+    def taken_by_others(self, instance: int, points: np.ndarray) -> np.ndarray:
+        """Which of these image points lie on another annotated instance, or in a crowd."""
+        index, cell = self.image_index[instance], self.anatomy.cells[instance]
+        taken = np.zeros(points.shape, bool)
+        for row in self._rows_by_image[index]:
+            if row != self.anatomy.rows[instance]:
+                other = as_complex(self.data.keypoints[row])
+                other = np.concatenate([other, other[np.array(self.anatomy.edges)].mean(axis=1)])
+                taken |= (abs(points[..., None] - other) < 2 * cell).any(axis=-1)
+        for _, x0, y0, x1, y1 in self.data.crowds[self.data.crowds[:, 0] == index]:
+            x, y = points.real, points.imag
+            taken |= (x0 <= x) & (x <= x1) & (y0 <= y) & (y <= y1)
+        return taken
+
+
+class Training(Protocol):
+    """One kind of model, with its training examples built."""
+
+    skipped: np.ndarray  # the instances that the model cannot represent
+
+    def problem(self, instances: np.ndarray | None = None) -> Problem:
+        """The whole learning problem, or a quick one on these instances for a trial model."""
+
+    def default_C(self, problem: Problem) -> float: ...
+
+    def model(self, coef: np.ndarray, intercept: float) -> PoseModel: ...
