@@ -1,0 +1,110 @@
+"""Where learning starts: constellations of one image's points that recur in the others."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from partsmodel.bayes.densities import Density
+from partsmodel.bayes.gaussians import VectorGaussian
+from partsmodel.bayes.graph import Graph
+from partsmodel.bayes.hypotheses import Found, Shape
+from partsmodel.bayes.prior import Prior
+
+MAX_SEEDS = 6
+MAX_VOTERS = 8
+FRAMES = 48
+OVERLAP = 0.25
+SIZE = 1.0
+STRENGTH = 0.5
+NORM = 0.0
+SUPPORT = 1.0
+
+
+def clutter_node(coefficients: np.ndarray) -> VectorGaussian:
+    count, dim = coefficients.shape
+    node = VectorGaussian(np.zeros(dim), 1.0, plates=(count, 1, 1), name="coefficients")
+    return node.observe(coefficients[:, None, None])
+
+
+def pair_ratios(prior: Prior, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The log ratio of each of b, under a Gaussian part that has been seen once, as each of a."""
+    count = prior.appearance_count + 1
+    covariance = prior.appearance_covariance * (1 + 1 / count)
+    root = np.linalg.cholesky(np.linalg.inv(covariance))
+    means = (a + prior.appearance_count * prior.appearance_mean) / count @ root
+    seen = b @ root
+    own = ((b**2).sum(axis=1) - (seen**2).sum(axis=1)) / 2 + np.log(root.diagonal()).sum()
+    return means @ seen.T - (means**2).sum(axis=1)[:, None] / 2 + own
+
+
+def support(prior: Prior, ratios: np.ndarray, here: np.ndarray, there: np.ndarray) -> np.ndarray:
+    """What each point of `here` gains from `there`, under the shift and zoom that gain most."""
+    near = np.argsort(-ratios, axis=1)[:, :3]
+    gains, matched = np.take_along_axis(ratios, near, 1), there[near]
+    i, k = np.unravel_index(np.argsort(-gains, axis=None)[:FRAMES], gains.shape)
+    variance = 2 * prior.shape_variance
+    zoom = (matched[i, k, 2] - here[i, 2])[:, None, None]
+    errors = (matched[..., 2] - here[:, None, 2] - zoom) ** 2 / variance[2]
+    for axis in range(2):
+        offsets = (matched[..., axis] - matched[i, k, axis, None, None]) * np.exp(-zoom)
+        errors += (offsets - (here[:, axis] - here[i, axis, None])[..., None]) ** 2 / variance[axis]
+    peak = 2 * here[:, 2] - np.log(prior.density) - np.log(2 * np.pi * variance).sum() / 2
+    votes = np.maximum((gains - errors / 2).max(axis=2) + peak, 0)
+    return votes[votes.sum(axis=1).argmax()]
+
+
+def spread_out(places: np.ndarray, merit: np.ndarray, count: int) -> np.ndarray:
+    """The best points, passing over near-copies of those already taken while others remain."""
+    merit, taken = merit.copy(), []
+    for _ in range(count):
+        best = merit.argmax()
+        taken.append(best)
+        offsets = places - places[best]
+        gaps = np.hypot(*offsets[:, :2].T) / np.exp(places[best, 2])
+        merit[(gaps < OVERLAP) & (np.abs(offsets[:, 2]) < 0.5)] -= 1e6
+        merit[best] = -np.inf
+    return np.array(taken)
+
+
+def one_shot(prior: Prior, places: np.ndarray, coefficients: np.ndarray) -> Density:
+    """The predictive density after one sight of these parts."""
+    graph = Graph(prior, "bayes", places[None], [places], clutter_node(coefficients), 1)
+    broad = np.diag(np.tile(prior.shape_variance, len(places)))
+    found = Found(np.zeros(1), np.arange(len(places))[None])
+    graph.start([[found]], [Shape(places, places.ravel(), broad)])
+    return graph.density()
+
+
+def first_hypotheses(
+    prior: Prior,
+    places: Sequence[np.ndarray],
+    coefficients: Sequence[np.ndarray],
+    parts: int,
+    components: int,
+    beam: int,
+) -> tuple[list[list[Found]], list[Shape]]:
+    """Hypotheses by image and component, under the seeds that best predict the other images."""
+    images = range(len(places))
+    sizes = np.array([len(each) for each in places])
+    parts = min(parts, sizes.max())
+    usable = np.flatnonzero(sizes >= parts)
+    seeds = usable[:: max(len(usable) // max(MAX_SEEDS, 2 * components), 1)][: max(MAX_SEEDS, 2 * components)]
+    tried, shapes = [], []
+    for seed in seeds:
+        here = places[seed]
+        merit = SIZE * here[:, 2] - STRENGTH * np.log(np.arange(len(here)) + 5) + NORM * np.log((coefficients[seed]**2).sum(1))
+        for other in [i for i in images if i != seed][:MAX_VOTERS]:
+            ratios = pair_ratios(prior, coefficients[seed], coefficients[other])
+            merit += SUPPORT * np.sqrt(support(prior, ratios, here, places[other]))
+        taken = spread_out(here, merit, parts)
+        density = one_shot(prior, here[taken], coefficients[seed][taken])
+        tried.append([density.search(places[i], coefficients[i], beam)[0] for i in images])
+        shapes.append(density.shapes[0])
+    scores = np.array([[found.total() for found in row] for row in tried])
+    scores[np.arange(len(seeds)), seeds] = 0  # a seed earns nothing from its own image
+    chosen: list[int] = []
+    for _ in range(min(components, len(seeds))):
+        gains = np.maximum(scores, scores[chosen].max(axis=0, initial=-np.inf)).sum(axis=1)
+        gains[chosen] = -np.inf
+        chosen.append(int(gains.argmax()))
+    return [[tried[c][i] for c in chosen] for i in images], [shapes[c] for c in chosen]

@@ -1,0 +1,74 @@
+"""Interest points with scale, and the patches round them."""
+
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from partsmodel._core import scalespace as _kernel
+from partsmodel.errors import InputError
+
+LEVELS_PER_OCTAVE = 3
+SIGMAS = 0.5 * 2 ** (np.arange(17) / LEVELS_PER_OCTAVE)  # the first is the image's own blur
+FIRST_LEVEL = 5  # finer levels only supply patches
+WINDOW = 12.0  # a patch's side, in units of its point's scale
+MIN_CONTRAST = 0.002  # of the image's range of grey
+
+
+class Regions(NamedTuple):
+    """Interest points, strongest first."""
+
+    windows: NDArray[np.float64]  # (n, 3): the centre's x and y and the side, in pixels
+    patches: NDArray[np.float32]  # (n, patch_size, patch_size), scaled by the image's range
+
+
+def find_regions(image: ArrayLike, max_regions: int = 200, patch_size: int = 24) -> Regions:
+    """The light and dark blobs of an (H, W) grey image: extrema of a difference of Gaussians.
+
+    Position and scale are refined to a fraction of a step. Scales run from about 2 to 14 pixels,
+    so shrink a large image first. A window is 12 scales wide; its patch is smoothed to suit its
+    sampling step, and repeats the border where it leaves the image. A flat image has no regions.
+    """
+    grey = np.asarray(image)
+    if grey.ndim != 2 or not grey.size or grey.dtype.kind not in "buif":
+        raise InputError(f"a grey image must be numbers shaped (H, W), not {grey.shape}")
+    for name, value in (("max_regions", max_regions), ("patch_size", patch_size)):
+        if not isinstance(value, Integral) or value < 1:
+            raise InputError(f"{name} must be a positive integer, not {value!r}")
+    low, span = float(grey.min()), float(grey.max()) - float(grey.min())
+    if not np.isfinite(span):
+        raise InputError("the image holds NaN or infinite values")
+    stack = _scale_space((grey - low) / (span or 1))
+    windows = _blobs(stack)[:max_regions]
+    blur = windows[:, 2] / patch_size / 2
+    levels = np.abs(np.log(blur[:, None] / SIGMAS)).argmin(axis=1)
+    patches = np.empty((len(windows), patch_size, patch_size), np.float32)
+    _kernel.patches(stack, levels, windows, patches)
+    return Regions(windows, patches)
+
+
+def _scale_space(grey: np.ndarray) -> NDArray[np.float32]:
+    stack = np.empty((len(SIGMAS), *grey.shape), np.float32)
+    stack[0] = grey
+    for level, sigma in enumerate(np.sqrt(np.diff(SIGMAS**2))):
+        reach = np.ceil(4 * sigma)
+        taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+        _kernel.smooth(stack[level], (taps / taps.sum()).astype(np.float32), stack[level + 1])
+    return stack
+
+
+def _blobs(stack: np.ndarray) -> NDArray[np.float64]:
+    response = np.abs(np.diff(stack[FIRST_LEVEL:], axis=0))
+    marks = np.zeros(response.shape, np.uint8)
+    _kernel.peaks(response, MIN_CONTRAST, marks)
+    cells = np.array(np.unravel_index(np.flatnonzero(marks.view(bool)), marks.shape))
+    strength = response[tuple(cells)].astype(float)
+    refined = []
+    for axis, step in enumerate(np.eye(3, dtype=int)[:, :, None]):  # the top of a parabola
+        before, after = response[tuple(cells - step)], response[tuple(cells + step)]
+        refined.append(cells[axis] + (after - before) / (2 * (2 * strength - before - after)))
+    level, y, x = refined
+    side = WINDOW * SIGMAS[FIRST_LEVEL] * 2 ** ((level + 0.5) / LEVELS_PER_OCTAVE)
+    return np.column_stack([x, y, side])[np.argsort(-strength * side**RANK, kind="stable")]
+RANK = 0
