@@ -56,5 +56,5 @@ class Density(NamedTuple):
         found = []
         for c, shape in enumerate(self.shapes):
             each = search(places, ratios[:, c], np.log(self.presence[c]), shape, self.clutter, beam)
-            found.append(Found(each.scores + np.log(self.weights[c]), each.points))
+            found.append(each.plus(np.log(self.weights[c])))
         return found

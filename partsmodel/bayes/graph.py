@@ -8,11 +8,18 @@ from partsmodel.bayes.densities import Density, Predictive
 from partsmodel.bayes.discrete import Dirichlet
 from partsmodel.bayes.hypotheses import KEPT, Found, Hypotheses, Shape
 from partsmodel.bayes.model import Model
-from partsmodel.bayes.nodes import Estimate, Variable
+from partsmodel.bayes.nodes import Estimate, Node, Variable
 from partsmodel.bayes.precisions import NormalWishart, invert
 from partsmodel.bayes.prior import Prior
 
-ML_FLOOR = 0.3, 0.3
+MAX_SWEEPS = 10
+MIN_GAIN = 0.5  # in the bound, for each image
+SHAPE_STRENGTH = 20  # the images' worth of belief in the prior's shape variances
+# Maximum likelihood from a few images has no spread in most directions, so it needs floors.
+ML_SHAPE_VARIANCE = 1e-3
+ML_APPEARANCE_VARIANCE = 0.5
+MIN_PROBABILITY = 0.02  # of a part's being missing, or found
+
 
 
 class Graph:
@@ -26,59 +33,57 @@ class Graph:
         places: Sequence[np.ndarray],
         coefficients: Variable,
         beam: int,
+        observed: Sequence[Node] = (),
     ) -> None:
         components, parts = templates.shape[:2]
-        ml = method == "ml"
-
-        def gaussian(
-            mean: np.ndarray, count: float, strength: float, covariance: np.ndarray, floor, name: str
-        ) -> NormalWishart:
-            return NormalWishart(
-                mean,
-                count,
-                strength + len(covariance) - 1,
-                strength * covariance,
-                plates=(components,) if name == "shape" else (components, parts),
-                estimate=method,
-                min_variance=floor * ml,
-                name=name,
-            )
-
+        ml, each_part = method == "ml", (components, parts)
         self.weights = Dirichlet(np.ones(components), estimate=method, name="weights")
-        self.shape = gaussian(
+        self.presence = Dirichlet(prior.presence, plates=each_part, estimate=method, name="presence")
+        self.shape = NormalWishart(
             np.tile(templates.mean(axis=1), parts),
             prior.shape_count,
-            prior.shape_strength,
-            np.diag(np.tile(prior.shape_variance, parts)),
-            ML_FLOOR[0] * 1e-3,
-            "shape",
+            SHAPE_STRENGTH + 3 * parts - 1,
+            SHAPE_STRENGTH * np.diag(np.tile(prior.shape_variance, parts)),
+            estimate=method,
+            min_variance=ML_SHAPE_VARIANCE * ml,
+            name="shape",
         )
-        self.presence = Dirichlet(
-            prior.presence, plates=(components, parts), estimate=method, name="presence"
-        )
-        self.appearance = gaussian(
-            prior.appearance_mean,
-            prior.appearance_count,
-            prior.appearance_strength,
-            prior.appearance_covariance,
-            ML_FLOOR[1],
-            "appearance",
+        self.appearance = NormalWishart(
+            *prior.appearance,
+            plates=each_part,
+            estimate=method,
+            min_variance=ML_APPEARANCE_VARIANCE * ml,
+            name="appearance",
         )
         self.parameters = [self.weights, self.shape, self.presence, self.appearance]
         self.hypotheses = Hypotheses(
             [*self.parameters, coefficients], places, templates, prior.density, beam
         )
-        self.model = Model(self.hypotheses)
+        self.model = Model(self.hypotheses, *observed)
 
     def start(self, found: Sequence[Sequence[Found]], shapes: Sequence[Shape]) -> None:
         """Set the parameters from first hypotheses, listed by image and then by component."""
         self.hypotheses.assign([[each.best(KEPT) for each in image] for image in found], shapes)
         self.model.update(*self.parameters)
 
+    def resume(self, other: "Graph") -> None:
+        """Start from another graph's parameters."""
+        for mine, theirs in zip(self.parameters, other.parameters, strict=True):
+            mine.start(theirs.moments)
+
+    def sweep(self, *others: Node) -> list[float]:
+        """Pass messages until the bound gains little, and return its history."""
+        order = [self.hypotheses, *self.parameters, *others]
+        enough = MIN_GAIN * len(self.hypotheses.places)
+        for _ in range(MAX_SWEEPS):
+            bounds = self.model.fit(1, 0, order=order).bounds_
+            if len(bounds) > 1 and bounds[-1] - bounds[-2] < enough:
+                break
+        return bounds
+
     def density(self) -> Density:
         shape, templates = Predictive.of(self.shape), self.hypotheses.templates
         shapes = list(map(Shape, templates, shape.mean, invert(shape.precision)[0], shape.dof))
         appearance = Predictive.of(self.appearance)
-        return Density(
-            self.weights.mean, shapes, np.clip(self.presence.mean,.02,.98), appearance, self.hypotheses.density
-        )
+        presence = np.clip(self.presence.mean, MIN_PROBABILITY, 1 - MIN_PROBABILITY)
+        return Density(self.weights.mean, shapes, presence, appearance, self.hypotheses.density)

@@ -45,12 +45,17 @@ class Found(NamedTuple):
     scores: np.ndarray  # (h,): log likelihood ratios
     points: np.ndarray  # (h, parts): -1 where the part is missing
 
+    def plus(self, constant: float) -> "Found":
+        return Found(self.scores + constant, self.points)
+
     def best(self, count: int) -> "Found":
         order = np.argsort(-self.scores, kind="stable")[:count]
         return Found(self.scores[order], self.points[order])
 
-    def total(self) -> float:
-        return float(np.logaddexp.reduce(self.scores))
+
+def log_ratio(components: Sequence[Found]) -> float:
+    """The log of the sum over components and hypotheses."""
+    return float(np.logaddexp.reduce(np.concatenate([found.scores for found in components])))
 
 
 def search(
@@ -129,21 +134,20 @@ class Hypotheses(Node):
     def assign(self, found: Sequence[Sequence[Found]], shapes: Sequence[Shape]) -> None:
         """Weigh these hypotheses, listed by image and then by component, by their scores."""
         components, parts = self.templates.shape[:2]
-        totals = [np.logaddexp.reduce([each.total() for each in image]) for image in found]
+        dim = 3 * parts
         self.shares = np.zeros((self.starts[-1], components, parts))  # of each point in each part
         self.counts = np.zeros((components, parts, 2))
-        everywhere, sums = np.concatenate(self.places), []
-        for c, shape in enumerate(shapes):
-            own = [image[c] for image in found]
-            weights = np.exp(np.concatenate([f.scores - t for f, t in zip(own, totals, strict=True)]))
-            points = np.concatenate(
-                [np.where(f.points < 0, -1, f.points + s) for f, s in zip(own, self.starts, strict=False)]
-            )
-            row, part = np.nonzero(points >= 0)
-            np.add.at(self.shares[:, c], (points[row, part], part), weights[row])
-            self.counts[c] = np.column_stack([weights @ (points < 0), weights @ (points >= 0)])
-            sums.append(shape_sums(shape, everywhere, points, weights))
-        self.shape_sums = tuple(map(np.array, zip(*sums, strict=True)))
+        self.shape_sums = tuple(np.zeros((components, *[dim] * rank)) for rank in range(3))
+        for start, places, image in zip(self.starts[:-1], self.places, found, strict=True):
+            total = log_ratio(image)
+            for c, (scores, points) in enumerate(image):
+                weights = np.exp(scores - total)
+                row, part = np.nonzero(points >= 0)
+                np.add.at(self.shares[:, c], (start + points[row, part], part), weights[row])
+                self.counts[c] += np.column_stack([weights @ (points < 0), weights @ (points >= 0)])
+                sums = shape_sums(shapes[c], places, points, weights)
+                for running, term in zip(self.shape_sums, sums, strict=True):
+                    running[c] += term
 
     def appearance_sums(self) -> Arrays:
         moments, shares = self.parents[4].moments, self.shares
@@ -174,9 +178,10 @@ class Hypotheses(Node):
                 search(places, ratio[:, c], presence[c], shape, self.density, self.beam).best(KEPT)
                 for c, shape in enumerate(shapes)
             ]
-            found.append([Found(f.scores + b, f.points) for f, b in zip(each, bonuses, strict=True)])
-        total = sum(np.logaddexp.reduce([each.total() for each in image]) for image in found)
-        if total >= self.bound():  # pruning may have lost what the last search found
+            found.append(list(map(Found.plus, each, bonuses)))
+        total = sum(map(log_ratio, found))
+        # Pruning may have lost what the last search found.
+        if self._rest == -np.inf or total >= self.bound():
             self.assign(found, shapes)
             self._rest = total - self._expected()
 

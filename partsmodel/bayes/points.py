@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 from PIL import Image
@@ -16,7 +17,7 @@ from partsmodel.features.regions import find_regions
 WIDTH = 192  # every image is brought to this width, in grey
 MAX_HEIGHT = 4 * WIDTH
 MAX_POINTS = 200
-CELLS, CELL_SIZE = 4, 6  # of a patch's HOG
+CELLS, CELL_SIZE = 4, 8  # of a patch's HOG
 DESCRIPTOR_SIZE = CELLS**2 * HOG_CHANNELS
 
 
@@ -74,3 +75,8 @@ def with_points(images: Iterable[Source], role: str, n_jobs: int | None) -> list
     if not found:
         raise InputError(f"{role} must hold at least one image that is not blank")
     return found
+
+
+def check_count(name: str, value: object, most: int) -> None:
+    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        raise InputError(f"{name} must be an integer from 1 to {most}, not {value!r}")

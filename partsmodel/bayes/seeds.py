@@ -7,17 +7,16 @@ import numpy as np
 from partsmodel.bayes.densities import Density
 from partsmodel.bayes.gaussians import VectorGaussian
 from partsmodel.bayes.graph import Graph
-from partsmodel.bayes.hypotheses import Found, Shape
+from partsmodel.bayes.hypotheses import Found, Shape, log_ratio
+from partsmodel.bayes.nodes import Estimate
+from partsmodel.bayes.points import Points
 from partsmodel.bayes.prior import Prior
 
 MAX_SEEDS = 6
-MAX_VOTERS = 8
-FRAMES = 48
-OVERLAP = 0.25
-SIZE = 1.0
-STRENGTH = 0.5
-NORM = 0.0
-SUPPORT = 1.0
+MAX_VOTERS = 8  # other images that choose a seed's points
+MATCHES = 3  # considered for each point
+FRAMES = 48  # shifts and zooms tried between two images
+MIN_GAP = 0.4  # between parts of like size, as a share of that size
 
 
 def clutter_node(coefficients: np.ndarray) -> VectorGaussian:
@@ -28,10 +27,10 @@ def clutter_node(coefficients: np.ndarray) -> VectorGaussian:
 
 def pair_ratios(prior: Prior, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The log ratio of each of b, under a Gaussian part that has been seen once, as each of a."""
-    count = prior.appearance_count + 1
-    covariance = prior.appearance_covariance * (1 + 1 / count)
+    mean, count, dof, scatter = prior.appearance
+    covariance = scatter / (dof + 1 - len(mean)) * (count + 2) / (count + 1)
     root = np.linalg.cholesky(np.linalg.inv(covariance))
-    means = (a + prior.appearance_count * prior.appearance_mean) / count @ root
+    means = (a + count * mean) / (count + 1) @ root
     seen = b @ root
     own = ((b**2).sum(axis=1) - (seen**2).sum(axis=1)) / 2 + np.log(root.diagonal()).sum()
     return means @ seen.T - (means**2).sum(axis=1)[:, None] / 2 + own
@@ -39,7 +38,7 @@ def pair_ratios(prior: Prior, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def support(prior: Prior, ratios: np.ndarray, here: np.ndarray, there: np.ndarray) -> np.ndarray:
     """What each point of `here` gains from `there`, under the shift and zoom that gain most."""
-    near = np.argsort(-ratios, axis=1)[:, :3]
+    near = np.argsort(-ratios, axis=1)[:, :MATCHES]
     gains, matched = np.take_along_axis(ratios, near, 1), there[near]
     i, k = np.unravel_index(np.argsort(-gains, axis=None)[:FRAMES], gains.shape)
     variance = 2 * prior.shape_variance
@@ -61,7 +60,7 @@ def spread_out(places: np.ndarray, merit: np.ndarray, count: int) -> np.ndarray:
         taken.append(best)
         offsets = places - places[best]
         gaps = np.hypot(*offsets[:, :2].T) / np.exp(places[best, 2])
-        merit[(gaps < OVERLAP) & (np.abs(offsets[:, 2]) < 0.5)] -= 1e6
+        merit[(gaps < MIN_GAP) & (np.abs(offsets[:, 2]) < 0.5)] -= 1e6
         merit[best] = -np.inf
     return np.array(taken)
 
@@ -86,21 +85,22 @@ def first_hypotheses(
     """Hypotheses by image and component, under the seeds that best predict the other images."""
     images = range(len(places))
     sizes = np.array([len(each) for each in places])
-    parts = min(parts, sizes.max())
+    parts = min(parts, int(np.median(sizes)))
     usable = np.flatnonzero(sizes >= parts)
-    seeds = usable[:: max(len(usable) // max(MAX_SEEDS, 2 * components), 1)][: max(MAX_SEEDS, 2 * components)]
+    wanted = max(MAX_SEEDS, 2 * components)
+    seeds = usable[:: max(len(usable) // wanted, 1)][:wanted]
     tried, shapes = [], []
     for seed in seeds:
         here = places[seed]
-        merit = SIZE * here[:, 2] - STRENGTH * np.log(np.arange(len(here)) + 5) + NORM * np.log((coefficients[seed]**2).sum(1))
+        merit = here[:, 2] - np.log(np.arange(len(here)) + 5) / 2  # large, and strong
         for other in [i for i in images if i != seed][:MAX_VOTERS]:
             ratios = pair_ratios(prior, coefficients[seed], coefficients[other])
-            merit += SUPPORT * np.sqrt(support(prior, ratios, here, places[other]))
+            merit += np.sqrt(support(prior, ratios, here, places[other]))
         taken = spread_out(here, merit, parts)
         density = one_shot(prior, here[taken], coefficients[seed][taken])
         tried.append([density.search(places[i], coefficients[i], beam)[0] for i in images])
         shapes.append(density.shapes[0])
-    scores = np.array([[found.total() for found in row] for row in tried])
+    scores = np.array([[log_ratio([found]) for found in row] for row in tried])
     scores[np.arange(len(seeds)), seeds] = 0  # a seed earns nothing from its own image
     chosen: list[int] = []
     for _ in range(min(components, len(seeds))):
@@ -108,3 +108,16 @@ def first_hypotheses(
         gains[chosen] = -np.inf
         chosen.append(int(gains.argmax()))
     return [[tried[c][i] for c in chosen] for i in images], [shapes[c] for c in chosen]
+
+
+def started_graph(
+    prior: Prior, method: Estimate, images: Sequence[Points], parts: int, components: int, beam: int
+) -> Graph:
+    """The graph of these images on the prior's basis, ready to sweep. All methods start alike."""
+    places = [image.places for image in images]
+    coefficients = [prior.coefficients(image) for image in images]
+    found, shapes = first_hypotheses(prior, places, coefficients, parts, components, beam)
+    templates = np.array([shape.template for shape in shapes])
+    graph = Graph(prior, method, templates, places, clutter_node(np.vstack(coefficients)), beam)
+    graph.start(found, shapes)
+    return graph

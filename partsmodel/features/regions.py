@@ -11,8 +11,8 @@ from partsmodel.errors import InputError
 
 LEVELS_PER_OCTAVE = 3
 SIGMAS = 0.5 * 2 ** (np.arange(17) / LEVELS_PER_OCTAVE)  # the first is the image's own blur
-FIRST_LEVEL = 5  # finer levels only supply patches
-WINDOW = 12.0  # a patch's side, in units of its point's scale
+FIRST_LEVEL = 3  # finer levels only supply patches
+WINDOW = 20.0  # a patch's side, in units of its point's scale
 MIN_CONTRAST = 0.002  # of the image's range of grey
 
 
@@ -23,11 +23,11 @@ class Regions(NamedTuple):
     patches: NDArray[np.float32]  # (n, patch_size, patch_size), scaled by the image's range
 
 
-def find_regions(image: ArrayLike, max_regions: int = 200, patch_size: int = 24) -> Regions:
+def find_regions(image: ArrayLike, max_regions: int = 200, patch_size: int = 32) -> Regions:
     """The light and dark blobs of an (H, W) grey image: extrema of a difference of Gaussians.
 
-    Position and scale are refined to a fraction of a step. Scales run from about 2 to 14 pixels,
-    so shrink a large image first. A window is 12 scales wide; its patch is smoothed to suit its
+    Position and scale are refined to a fraction of a step. Scales run from about 1.3 to 16 pixels,
+    so shrink a large image first. A window is 20 scales wide; its patch is smoothed to suit its
     sampling step, and repeats the border where it leaves the image. A flat image has no regions.
     """
     grey = np.asarray(image)
@@ -70,5 +70,4 @@ def _blobs(stack: np.ndarray) -> NDArray[np.float64]:
         refined.append(cells[axis] + (after - before) / (2 * (2 * strength - before - after)))
     level, y, x = refined
     side = WINDOW * SIGMAS[FIRST_LEVEL] * 2 ** ((level + 0.5) / LEVELS_PER_OCTAVE)
-    return np.column_stack([x, y, side])[np.argsort(-strength * side**RANK, kind="stable")]
-RANK = 0
+    return np.column_stack([x, y, side])[np.argsort(-strength, kind="stable")]
