@@ -36,7 +36,9 @@ def learn_basis(
         hidden[-1].initialize((patches @ prior.whitener)[:, None, None])
         observed.append(Gaussian(Linear(basis, hidden[-1]), noise).observe(patches[:, None]))
     old = fitted.hypotheses
-    graph = Graph(prior, fitted.shape.estimate, old.templates, old.places, hidden[0], old.beam, observed)
+    graph = Graph(
+        prior, fitted.shape.estimate, old.templates, old.places, hidden[0], old.beam, observed
+    )
     graph.resume(fitted)
     bounds = graph.sweep(*hidden, basis, relevance, noise)
 

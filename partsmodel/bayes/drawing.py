@@ -14,7 +14,11 @@ def draw_parts(pixels: np.ndarray, parts: np.ndarray, score: float) -> Image.Ima
     zoom = -(-MIN_SIDE // max(picture.size))
     picture = picture.resize((picture.width * zoom, picture.height * zoom))
     pen, unit = ImageDraw.Draw(picture), max(picture.size) / MIN_SIDE
-    text: dict[str, Any] = {"font_size": 11 * unit, "stroke_width": round(unit), "stroke_fill": "black"}
+    text: dict[str, Any] = {
+        "font_size": 11 * unit,
+        "stroke_width": round(unit),
+        "stroke_fill": "black",
+    }
     for number in np.flatnonzero(~np.isnan(parts[:, 0])):
         x, y, side = (parts[number] + [0.5, 0.5, 0]) * zoom
         colour = ImageColor.getrgb(f"hsv({number * 137.5 % 360:.0f}, 80%, 100%)")

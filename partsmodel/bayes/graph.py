@@ -13,13 +13,12 @@ from partsmodel.bayes.precisions import NormalWishart, invert
 from partsmodel.bayes.prior import Prior
 
 MAX_SWEEPS = 10
-MIN_GAIN = 0.5  # in the bound, for each image
+MIN_GAIN = 1.5  # in the bound, for each image
 SHAPE_STRENGTH = 20  # the images' worth of belief in the prior's shape variances
 # Maximum likelihood from a few images has no spread in most directions, so it needs floors.
-ML_SHAPE_VARIANCE = 1e-3
+ML_SHAPE_VARIANCE = 1e-2
 ML_APPEARANCE_VARIANCE = 0.5
 MIN_PROBABILITY = 0.02  # of a part's being missing, or found
-
 
 
 class Graph:
@@ -38,7 +37,9 @@ class Graph:
         components, parts = templates.shape[:2]
         ml, each_part = method == "ml", (components, parts)
         self.weights = Dirichlet(np.ones(components), estimate=method, name="weights")
-        self.presence = Dirichlet(prior.presence, plates=each_part, estimate=method, name="presence")
+        self.presence = Dirichlet(
+            prior.presence, plates=each_part, estimate=method, name="presence"
+        )
         self.shape = NormalWishart(
             np.tile(templates.mean(axis=1), parts),
             prior.shape_count,

@@ -14,9 +14,9 @@ from partsmodel.errors import InputError
 from partsmodel.features.gradients import HOG_CHANNELS, hog
 from partsmodel.features.regions import find_regions
 
-WIDTH = 192  # every image is brought to this width, in grey
+WIDTH = 256  # every image is brought to this width, in grey
 MAX_HEIGHT = 4 * WIDTH
-MAX_POINTS = 200
+MAX_POINTS = 300
 CELLS, CELL_SIZE = 4, 8  # of a patch's HOG
 DESCRIPTOR_SIZE = CELLS**2 * HOG_CHANNELS
 
@@ -60,8 +60,10 @@ def describe(image: Source) -> Points:
 
 def listed(images: Iterable[Source], role: str) -> Iterable[Source]:
     """Refuse one image where several are due: a path or an array would iterate too."""
-    single = isinstance(images, np.ndarray) and images.dtype.kind in "buif" and (
-        images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4)
+    single = (
+        isinstance(images, np.ndarray)
+        and images.dtype.kind in "buif"
+        and (images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4))
     )
     if single or isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
         raise InputError(f"{role} must be a list of images, not one {type(images).__name__}")

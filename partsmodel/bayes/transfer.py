@@ -41,7 +41,9 @@ def learn_prior(
     for number, category in enumerate(listed(categories, "categories")):
         images = with_points(category, f"categories[{number}]", n_jobs)
         if len(images) < 2:
-            raise InputError(f"categories[{number}] needs two or more images to show how parts vary")
+            raise InputError(
+                f"categories[{number}] needs two or more images to show how parts vary"
+            )
         count = max(len(images) // GROUP, 1)
         groups += [images[first::count] for first in range(count)]
     prior = _broad_prior(with_points(backgrounds, "backgrounds", n_jobs), n_coefficients)
@@ -58,7 +60,9 @@ def learn_prior(
         prior,
         appearance=appearance,
         shape_variance=variance.mean(axis=0),
-        shape_count=float(variance.mean(axis=0)[:2].sum() / max(spread.mean(), variance[:, :2].mean())),
+        shape_count=float(
+            variance.mean(axis=0)[:2].sum() / max(spread.mean(), variance[:, :2].mean())
+        ),
         presence=_closest_beta(presence),
     )
 

@@ -13,6 +13,8 @@ LEVELS_PER_OCTAVE = 3
 SIGMAS = 0.5 * 2 ** (np.arange(17) / LEVELS_PER_OCTAVE)  # the first is the image's own blur
 FIRST_LEVEL = 3  # finer levels only supply patches
 WINDOW = 20.0  # a patch's side, in units of its point's scale
+MARGIN = 0.15  # the least distance from a point to the border, as a share of its patch's side
+MAX_ELONGATION = 30.0  # the ratio of a peak's two curvatures
 MIN_CONTRAST = 0.002  # of the image's range of grey
 
 
@@ -23,7 +25,7 @@ class Regions(NamedTuple):
     patches: NDArray[np.float32]  # (n, patch_size, patch_size), scaled by the image's range
 
 
-def find_regions(image: ArrayLike, max_regions: int = 200, patch_size: int = 32) -> Regions:
+def find_regions(image: ArrayLike, max_regions: int = 300, patch_size: int = 32) -> Regions:
     """The light and dark blobs of an (H, W) grey image: extrema of a difference of Gaussians.
 
     Position and scale are refined to a fraction of a step. Scales run from about 1.3 to 16 pixels,
@@ -70,4 +72,16 @@ def _blobs(stack: np.ndarray) -> NDArray[np.float64]:
         refined.append(cells[axis] + (after - before) / (2 * (2 * strength - before - after)))
     level, y, x = refined
     side = WINDOW * SIGMAS[FIRST_LEVEL] * 2 ** ((level + 0.5) / LEVELS_PER_OCTAVE)
-    return np.column_stack([x, y, side])[np.argsort(-strength, kind="stable")]
+    height, width = stack.shape[1:]
+    inside = np.min([x, y, width - 1 - x, height - 1 - y], axis=0) + 0.5 >= MARGIN * side
+    kept = np.flatnonzero(inside & _rounded(response, cells))
+    return np.column_stack([x, y, side])[kept[np.argsort(-strength[kept], kind="stable")]]
+
+
+def _rounded(response: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Which peaks curve both ways. One on a straight edge could lie anywhere along it."""
+    level, y, x = cells[:, :, None, None]
+    near = response[level, y + np.arange(-1, 2)[:, None], x + np.arange(-1, 2)].astype(float)
+    xx, yy = np.diff(near[:, 1], 2)[:, 0], np.diff(near[:, :, 1], 2)[:, 0]
+    xy = (near[:, 0, 0] + near[:, 2, 2] - near[:, 0, 2] - near[:, 2, 0]) / 4
+    return (xx + yy) ** 2 * MAX_ELONGATION < (MAX_ELONGATION + 1) ** 2 * (xx * yy - xy**2)
