@@ -2,27 +2,40 @@
 
 from collections.abc import Iterable
 from numbers import Real
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from partsmodel._files import StrPath
 from partsmodel._threads import ordered_map
 from partsmodel.bayes.basis import learn_basis
+from partsmodel.bayes.densities import DENSITY_LAYOUT, Density
 from partsmodel.bayes.drawing import draw_parts
 from partsmodel.bayes.hypotheses import Found, log_ratio
 from partsmodel.bayes.nodes import ESTIMATES, Estimate
 from partsmodel.bayes.points import Points, Source, check_count, describe, listed, with_points
-from partsmodel.bayes.prior import Prior
+from partsmodel.bayes.prior import PRIOR_LAYOUT, Prior
 from partsmodel.bayes.seeds import started_graph
+from partsmodel.bayes.storage import Layout, read_arrays, write_arrays
 from partsmodel.datasets.images import ImageSource, load_image
 from partsmodel.errors import InputError
 
 MAX_PARTS = 64
 MAX_COMPONENTS = 32
 MAX_BEAM_BYTES = 2**30
+BASES = ("fixed", "learned")
+LAYOUT: Layout = {
+    **PRIOR_LAYOUT,
+    **DENSITY_LAYOUT,
+    "whitener": ("axes", "dim"),
+    "bounds": ("sweeps",),
+    "threshold": (),
+    "false_alarms": (),
+    "settings": (5,),
+}
 
 
 class Detection(NamedTuple):
@@ -70,7 +83,7 @@ class Constellation(BaseEstimator):
             raise InputError(f"prior must come from learn_prior, not {type(self.prior).__name__}")
         if self.method not in ESTIMATES:
             raise InputError(f"method must be one of {ESTIMATES}, not {self.method!r}")
-        if self.basis not in ("fixed", "learned"):
+        if self.basis not in BASES:
             raise InputError(f"basis must be 'fixed' or 'learned', not {self.basis!r}")
         if not isinstance(self.false_alarms, Real) or not 0 <= float(self.false_alarms) <= 1:
             raise InputError(f"false_alarms must be from 0 to 1, not {self.false_alarms!r}")
@@ -134,3 +147,34 @@ class Constellation(BaseEstimator):
         pixels = load_image(image)
         (detection,) = self.detect([pixels])
         return draw_parts(pixels, detection.parts, detection.score)
+
+    def save(self, path: StrPath) -> None:
+        """Write the fitted model, with its prior, as one .npz file."""
+        check_is_fitted(self)
+        self._check()
+        choices = ESTIMATES.index(self.method), BASES.index(self.basis)
+        own: dict[str, Any] = {
+            "whitener": self.whitener_,
+            "bounds": self.bounds_,
+            "threshold": self.threshold_,
+            "false_alarms": self.false_alarms,
+            "settings": [*choices, self.n_parts, self.n_components, self.beam],
+        }
+        write_arrays(path, self.prior.arrays() | self.density_.arrays() | own)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        arrays = read_arrays(path, "constellation", LAYOUT)
+        method, basis, parts, components, beam = arrays["settings"].tolist()
+        model = cls(Prior.from_arrays(arrays)).set_params(
+            method=dict(enumerate(ESTIMATES)).get(method),
+            basis=dict(enumerate(BASES)).get(basis),
+            n_parts=parts,
+            n_components=components,
+            beam=beam,
+            false_alarms=float(arrays["false_alarms"]),
+        )
+        model.whitener_, model.bounds_ = arrays["whitener"], arrays["bounds"].tolist()
+        model.density_ = Density.from_arrays(arrays, model.prior.density)
+        model.threshold_ = float(arrays["threshold"])
+        return model

@@ -8,6 +8,20 @@ from scipy.special import gammaln
 from partsmodel.bayes.hypotheses import Found, Shape, search
 from partsmodel.bayes.plates import apply, inner, lift, quadratic
 from partsmodel.bayes.precisions import NormalWishart, invert
+from partsmodel.bayes.storage import Layout
+
+DENSITY_LAYOUT: Layout = {
+    "weights": ("components",),
+    "presences": ("components", "parts", 2),
+    "templates": ("components", "parts", 3),
+    "shape_means": ("components", "parts", 3),
+    "shape_covariances": ("components", "parts", 3, "parts", 3),
+    "shape_dofs": ("components",),
+    "part_means": ("components", "parts", "dim"),
+    "part_precisions": ("components", "parts", "dim", "dim"),
+    "part_log_dets": ("components", "parts"),
+    "part_dofs": ("components", "parts"),
+}
 
 
 class Predictive(NamedTuple):
@@ -47,6 +61,23 @@ class Density(NamedTuple):
     presence: np.ndarray  # (components, parts, 2): the probabilities of missing and found
     appearance: Predictive
     clutter: float
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        templates, means, covariances, dofs = map(np.array, zip(*self.shapes, strict=True))
+        covariances = covariances.reshape(*templates.shape, -1, 3)
+        shapes = templates, means.reshape(templates.shape), covariances, dofs
+        values = self.weights, self.presence, *shapes, *self.appearance
+        return dict(zip(DENSITY_LAYOUT, values, strict=True))
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], clutter: float) -> "Density":
+        weights, presence, templates, means, covariances, dofs, *parts = (
+            arrays[name].astype(float) for name in DENSITY_LAYOUT
+        )
+        size = means[0].size
+        means, covariances = means.reshape(-1, size), covariances.reshape(-1, size, size)
+        shapes = list(map(Shape, templates, means, covariances, dofs))
+        return cls(weights, shapes, presence, Predictive(*parts), clutter)
 
     def search(self, places: np.ndarray, coefficients: np.ndarray, beam: int) -> list[Found]:
         """Each component's hypotheses, whose scores include its weight."""

@@ -25,5 +25,8 @@ def draw_parts(pixels: np.ndarray, parts: np.ndarray, score: float) -> Image.Ima
         pen.circle((x, y), RING * side, outline=colour, width=round(1.5 * unit))
         pen.text((x, y), str(number), colour, anchor="mm", **text)
     verdict = f"{'present' if score > 0 else 'absent'} ({score:+.1f})"
-    pen.text((4 * unit, 2 * unit), verdict, "white", **{**text, "font_size": 14 * unit})
+    pen.rectangle(
+        (0, 0, pen.textlength(verdict, font_size=14 * unit) + 8 * unit, 20 * unit), "black"
+    )
+    pen.text((4 * unit, 2 * unit), verdict, "white", font_size=14 * unit)
     return picture

@@ -39,7 +39,7 @@ class Model:
         self.converged_ = False
 
     def _prepare(self) -> None:
-        """Find the plates that observations depend on. The rest integrate to 1, and are left out."""
+        """Find the plates that observations depend on. The rest integrate to 1, and drop out."""
         observations = [node.observed for node in self.nodes]
         if list(map(id, observations)) == list(map(id, self._observations)):
             return

@@ -98,7 +98,7 @@ class Node:
 
     def widen(self, plates: Any, parents: Sequence[tuple["Node", Plates]]) -> None:
         sizes = tuple(plates) if isinstance(plates, tuple | list) else (plates,)
-        if not all(isinstance(size, Integral) and size > 0 for size in sizes):
+        if not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
             raise InputError(f"the plates of {self} must be positive integers, not {plates!r}")
         self.plates = tuple(map(int, sizes))
         for parent, theirs in parents:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -37,6 +38,7 @@ class Points:
 
 
 Source = ImageSource | Points
+T = TypeVar("T")
 
 
 def describe(image: Source) -> Points:
@@ -58,7 +60,7 @@ def describe(image: Source) -> Points:
     )
 
 
-def listed(images: Iterable[Source], role: str) -> Iterable[Source]:
+def listed(images: Iterable[T], role: str) -> Iterable[T]:
     """Refuse one image where several are due: a path or an array would iterate too."""
     single = (
         isinstance(images, np.ndarray)

@@ -122,7 +122,7 @@ class Gamma(_Precision):
     def mode(self, natural: Arrays) -> tuple[Arrays, np.ndarray]:
         exists = natural[1] > NO_DATA
         variance = self.floored(np.where(exists, -natural[0] / np.maximum(natural[1], NO_DATA), 1))
-        return (1 / variance, -np.log(variance)), exists.all(axis=-1)
+        return (1 / variance, -np.log(variance)), np.asarray(exists.all(axis=-1))
 
     def point(self, value: np.ndarray) -> Arrays:
         value = self.numbers(value, "values", positive=True).reshape(*self.plates, -1)

@@ -44,8 +44,8 @@ def learn_prior(
             raise InputError(
                 f"categories[{number}] needs two or more images to show how parts vary"
             )
-        count = max(len(images) // GROUP, 1)
-        groups += [images[first::count] for first in range(count)]
+        step = max(len(images) // GROUP, 1)
+        groups += [images[start::step] for start in range(step)]
     prior = _broad_prior(with_points(backgrounds, "backgrounds", n_jobs), n_coefficients)
     if not groups:
         return prior
