@@ -10,13 +10,14 @@ import json
 import os
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 from sklearn.metrics import roc_curve
 
-from partsmodel.bayes import Constellation, describe, learn_prior
+from partsmodel.bayes import Constellation, describe, graph, learn_prior
 from partsmodel.bayes.points import WIDTH
 from partsmodel.datasets.images import list_images, load_image
 
@@ -25,9 +26,11 @@ CONSTELLATIONS = {
     "bayes": {},
     "map": {"method": "map"},
     "ml": {"method": "ml"},
+    "ml-plain": {"method": "ml"},  # with a hundredth of the variance floors
     "learned-basis": {"basis": "learned"},
     "no-transfer": {},  # Bayes, with a prior that has seen no other category
 }
+FLOORS = ["ML_SHAPE_VARIANCE", "ML_APPEARANCE_VARIANCE"]
 SVMS = {"svm": {"levels": 0}, "svm-pyramid": {}}
 
 
@@ -82,7 +85,7 @@ def svm(method, category, seen):
 
     def fit(objects):
         labels = [1] * len(objects) + [0] * len(seen["background"])
-        machine = KernelSVM(class_weight="balanced", n_jobs=1)
+        machine = KernelSVM(balanced=True, n_jobs=1)
         return machine.fit(np.array(objects + seen["background"]), labels)
 
     return fit
@@ -152,7 +155,9 @@ def main():
             new = run(svm, method, bag_of_features(method, images), args.sizes, args.draws)
         else:
             points = points or {name: list(map(describe, each)) for name, each in images.items()}
-            new = run(constellation, method, points, args.sizes, args.draws)
+            share = 0.01 if method == "ml-plain" else 1
+            with mock.patch.multiple(graph, **{k: share * getattr(graph, k) for k in FLOORS}):
+                new = run(constellation, method, points, args.sizes, args.draws)
         results.setdefault(method, {}).update(new)
         store.write_text(json.dumps(results))
     report(results, store.with_suffix(".png"))

@@ -16,7 +16,7 @@ basis = VectorGaussian(np.zeros(most), relevance, plates=columns)
 factors = VectorGaussian(np.zeros(most), 1.0, plates=(rows, 1))
 signal = Linear(basis, factors, offset=Gaussian(0.0, 1e-3, plates=columns))
 noise = Gamma(1e-3, 1e-3)
-Model(Gaussian(signal, noise).observe(y)).fit(max_iter=5000, tol=1e-7)
+Model(Gaussian(signal, noise).observe(y)).fit(max_iter=5000, tol=1e-6)
 
 figure = Figure(figsize=(9, 4), layout="constrained")
 left, right = figure.subplots(1, 2)

@@ -31,6 +31,7 @@ def find_regions(image: ArrayLike, max_regions: int = 300, patch_size: int = 32)
     Position and scale are refined to a fraction of a step. Scales run from about 1.3 to 16 pixels,
     so shrink a large image first. A window is 20 scales wide; its patch is smoothed to suit its
     sampling step, and repeats the border where it leaves the image. A flat image has no regions.
+    Peaks on straight edges or close to the border are left out.
     """
     grey = np.asarray(image)
     if grey.ndim != 2 or not grey.size or grey.dtype.kind not in "buif":
