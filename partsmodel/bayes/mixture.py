@@ -73,10 +73,18 @@ class Mixture(Variable):
         return self.component.prior()
 
     def prior(self) -> tuple[Arrays, np.ndarray]:
+        return self._blend(self.choice.moments[0])
+
+    def reset(self) -> None:
+        # One blend for all plates: most mixtures are observed next, and never need one each.
+        self._natural = self._blend(self.choice.moments[0].reshape(-1, self.size).mean(axis=0))[0]
+        self.moments, self._entropy = self.solve(self._natural)
+
+    def _blend(self, shares: np.ndarray) -> tuple[Arrays, np.ndarray]:
         source, target = (*self.plates, self.size), (*self.plates, 1)
         natural, offset = self.density()
         *natural_sums, offset = (
-            plate_sum(term, rank, source, target, self.choice.moments[0]).squeeze(-1 - rank)
+            plate_sum(term, rank, source, target, shares).squeeze(-1 - rank)
             for term, rank in zip((*natural, offset), (*self.ranks, 0), strict=True)
         )
         return tuple(natural_sums), offset
