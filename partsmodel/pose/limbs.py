@@ -19,14 +19,15 @@ from partsmodel.pose.model import Instance, Scales
 from partsmodel.pose.views import View, as_complex, as_pairs
 from partsmodel.pose.voting import distinct
 
-SPARE_FRAMES = 3  # searched beyond the number of instances wanted
-FRAME_MARGIN = 0.6  # by which a spare frame's anchor may score less than the last one wanted
-ANCHOR_WEIGHT = 2.0  # of the anchor's score in an instance's
+SPARE_FRAMES = 2  # searched beyond the number of instances wanted
+FRAME_MARGIN = 0.3  # by which a spare frame's anchor may score less than the last one wanted
+ANCHOR_WEIGHT = 4.0  # of the anchor's score in an instance's
 VOTERS = 24  # poses of each part, from each frame
-TEMPERATURE = 0.1  # a pose that scores this much less has 1 / e of the vote
+TEMPERATURE = 0.17  # a pose that scores this much less has 1 / e of the vote
 BANDWIDTH = 2.0  # cells within which two poses of a limb support each other
+TIE = 1e-3
 # Further frames round each instance found, as (octaves, degrees). Every other one is mirrored.
-LOOKS = ((0, 0), (0.12, 5), (-0.12, -5))
+LOOKS = ((0.1, 4), (0, 0), (-0.1, -4))
 
 
 class _Search(NamedTuple):
@@ -46,7 +47,7 @@ class LimbsModel:
 
     layout: Layout
     anchor: Anchor
-    weights: np.ndarray  # float32, with one spare entry
+    weights: np.ndarray  # float32 and of unit length, with one spare entry
     names: tuple[str, ...]  # of the keypoints
     mirror: np.ndarray | None  # each keypoint's twin, if mirror images are valid
     scales: Scales
@@ -120,6 +121,8 @@ class LimbsModel:
         parts = []
         for part, tiles in enumerate(self.layout.tiles):
             scores = beliefs.max_marginals(part)
+            if self.layout.occlusion:  # a part's twins tie, so the most usual poses go first
+                scores[len(tiles.ends) :] += TIE * (self.layout.pose_densities(part) - 1)
             labels = np.argpartition(-scores, VOTERS)[:VOTERS]
             labels = labels[np.lexsort((labels, -scores[labels]))]
             copy, pose = np.divmod(labels, len(tiles.ends))

@@ -1,5 +1,6 @@
 """One frame of an image, as inference and the learners see the limbs model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,6 +44,14 @@ class Layout:
     def copies(self) -> int:
         """A part's label is its pose, plus the number of poses if it is occluded."""
         return 1 + self.occlusion
+
+    @property
+    def scene_bytes(self) -> int:
+        return 4 * self.channels * sum(density.size for density in self.densities)
+
+    def pose_densities(self, part: int) -> np.ndarray:
+        row, column = ((side - 1) // 2 for side in self.tiles[part].template)
+        return self.densities[part][:, row : row + TILE, column : column + TILE].ravel()
 
     @cached_property
     def tree(self) -> Tree:
@@ -111,9 +120,15 @@ class Layout:
 
 
 class LimbScene:
-    """A `Scene` with every part's putative poses in one frame."""
+    """A `Scene` with every part's putative poses in one frame.
 
-    def __init__(self, layout: Layout, image: Pyramid, frame: View) -> None:
+    `excluded` lists labels that no pose may use, counting through all the parts in order.
+    """
+
+    def __init__(
+        self, layout: Layout, image: Pyramid, frame: View, excluded: Sequence[int] = ()
+    ) -> None:
+        self.excluded = np.array(excluded, np.intp)
         parts = [layout.labels(part, image, frame) for part in range(len(layout.tiles))]
         self.tree, self.sizes = layout.tree, [part.size for part in parts]
         self.graph = self.tree.graph(parts, layout.potts)
@@ -124,3 +139,4 @@ class LimbScene:
 
     def score_labels(self, prepared: np.ndarray, out: np.ndarray) -> None:
         self.graph.score_labels(prepared, out)
+        out[self.excluded] = -np.inf

@@ -5,6 +5,7 @@ each, the true pose is a positive and all other poses are negatives. A frame hol
 its own instance, so bystanders who have no labels are not taught as wrong answers.
 """
 
+import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
@@ -29,7 +30,8 @@ from partsmodel.pose.views import View
 FRAMES = 600  # that the default number of copies aims at
 COPIES = (1, 8)
 TRIAL_FRAMES = 200
-ALL_TILES = 600  # shared by the parts of a large skeleton
+MEMORY = 4 * 2**30  # bytes of features, past which fewer copies and then fewer instances are used
+ALL_TILES = 400  # shared by the parts of a large skeleton
 STRIDE = 4  # pixels a cell, for the built-in features
 SHIFT, RESIZE, TURN = 0.7, 0.08, 0.06  # deviations of a frame: cells, log scale and radians
 SAMPLES = 6000  # poses that the tiles are chosen to cover
@@ -38,7 +40,7 @@ WOBBLE = 0.6  # cells by which a sample's keypoints move, to stand for poses not
 ANCHOR_IMAGES, SCENERY, SCENERY_SIDE = 1000, 150, 24
 REACH_IMAGES = 40
 NEAR = (0.35, 2.0)  # a pose is not wrong within this share of the limb's length, or these cells
-TOTAL_C = 30.0  # C times the number of positives
+TOTAL_C = 50.0  # C times the number of positives
 INGREDIENTS = ("skin", "occlusion", "potts", "density")
 
 
@@ -56,12 +58,11 @@ class LimbsTraining:
             raise InputError(f"the limbs model has no {', '.join(sorted(unknown))} to leave out")
         self.subjects, anatomy = subjects, subjects.anatomy
         n = len(anatomy.rows)
-        self.copies = copies or int(np.clip(round(FRAMES / n), *COPIES))
+        copies = copies or int(np.clip(round(FRAMES / n), *COPIES))
         self.skipped = np.empty(0, int)
         self.limbs = derive_limbs(anatomy)
         self.features = _features(subjects, "skin" not in without)
         random = np.random.default_rng(seed)
-        self._trial_order = random.permutation(n * self.copies)
 
         self._steps = anatomy.cells.astype(complex)
         if anatomy.any_heading:  # the root limb then points down in every frame
@@ -72,15 +73,26 @@ class LimbsTraining:
         self.anchor, mean = self._learn_anchor(cell, random)
 
         self._frames = [
-            [self._frame(instance, instance + copy, random) for copy in range(self.copies)]
+            [self._frame(instance, instance + copy, random) for copy in range(copies)]
             for instance in range(n)
         ]
         self.layout = self._lay_out(mean, without, random)
         self.layout.potts  # noqa: B018 - built once, before the threads want it
-        self.examples = [
-            terms for some in subjects.each_instance("features", self._terms) for terms in some
-        ]
-        numbers = range(min(len(subjects.backgrounds), len(self.examples)))
+        room = max(MEMORY // self.layout.scene_bytes, 8)
+        numbers = range(min(len(subjects.backgrounds), n * copies, room // 4))
+        room -= len(numbers)
+        self.copies = int(np.clip(room // n, 1, copies))
+        used = np.unique(np.linspace(0, n - 1, min(room, n)).round().astype(int))
+        if len(used) < n:
+            warnings.warn(
+                f"the limbs' templates are learned from {len(used)} of {n} instances, as many as "
+                f"fit in {MEMORY / 2**30:g} GB",
+                stacklevel=2,
+            )
+        self.instances = used.repeat(self.copies)
+        self._trial_order = random.permutation(len(self.instances))
+        built = subjects.each_instance("features", self._terms, used)
+        self.examples = [terms for some in built for terms in some]
         self.backgrounds = (
             list(subjects.map("backgrounds", self._background, numbers)) if numbers else []
         )
@@ -151,12 +163,12 @@ class LimbsTraining:
         """For each frame, the positive and a negative for each labelled part."""
         subjects, layout, examples = self.subjects, self.layout, []
         row, size = subjects.anatomy.rows[instance], (image.height, image.width)
-        for frame in self._frames[instance]:
+        for frame in self._frames[instance][: self.copies]:
             order, places = self._order(frame), self._places(instance, frame)
             known = subjects.data.labelled[row, order][self.limbs.keypoints].all(axis=1)
             visible, cell = subjects.data.visible[row, order], abs(frame.step)
             occluded = occluded_parts(self.limbs, frame.to_image(places), visible, cell, size)
-            truth, masked = [], []
+            truth, masked, excluded = [], [], []
             for part, tiles in enumerate(layout.tiles):
                 ends = places[self.limbs.keypoints[part]]
                 pose, errors = tiles.nearest(ends), tiles.errors(ends)
@@ -166,10 +178,16 @@ class LimbsTraining:
                 truth.append(pose + hidden * len(errors))
                 near = errors <= max(NEAR[0] * abs(ends[1] - ends[0]), NEAR[1], errors[pose])
                 taken = subjects.taken_by_others(instance, frame.to_image(tiles.ends.mean(axis=1)))
-                masked.append(np.flatnonzero(near | taken))
-            terms: list[Hinge] = [Positive(np.array(truth, np.intc))]
-            terms += [term for term in other_poses(masked) if known[term.part] or not known.any()]
-            scene = LimbScene(layout, image, frame)
+                masked.append(np.array([pose]))
+                neither = (near | taken | ~known[part]) & (np.arange(len(errors)) != pose)
+                excluded.append(np.tile(neither, layout.copies))
+            negatives = [n for n in other_poses(masked) if known[n.part] or not known.any()]
+            # The positive counts once for each negative, so that the two classes weigh the same.
+            terms: list[Hinge] = [
+                *[Positive(np.array(truth, np.intc))] * len(negatives),
+                *negatives,
+            ]
+            scene = LimbScene(layout, image, frame, np.flatnonzero(np.concatenate(excluded)))
             examples.append([(scene, term) for term in terms])
         return examples
 
@@ -200,7 +218,7 @@ class LimbsTraining:
         chosen = np.arange(len(self.examples))
         if instances is not None:
             order = self._trial_order
-            chosen = np.sort(order[np.isin(order // self.copies, instances)][:TRIAL_FRAMES])
+            chosen = np.sort(order[np.isin(self.instances[order], instances)][:TRIAL_FRAMES])
         terms = [term for number in chosen for term in self.examples[number]]
         negatives = self.backgrounds[:: len(self.examples) // len(chosen)]
         return Problem(terms + [(scene, Negative()) for scene in negatives])
@@ -213,7 +231,7 @@ class LimbsTraining:
         return LimbsModel(
             self.layout,
             self.anchor,
-            np.append(coef, 0).astype(np.float32),
+            np.append(coef / (np.linalg.norm(coef) or 1), 0).astype(np.float32),
             tuple(subjects.data.skeleton.names),
             subjects.anatomy.mirror,
             subjects.scales,
