@@ -19,7 +19,7 @@ HEADINGS = 16  # tried for a subject that may face any way
 MAX_PLACES = 40_000  # in one view; finer scales of a very large image are not searched
 SMALL_PENALTY = 0.1  # a unit of log scale: finer grids offer more chances to fit clutter
 APART = 1.5  # template cells between two proposals, a factor of e in scale counting as 4
-RIDGE = 0.01
+RIDGE = 1.0  # as a multiple of the channels' mean variance
 SOLVER_STEPS = 60
 
 
@@ -113,7 +113,7 @@ def learn_anchor(
     spectra = rfft2((scenery - mean).astype(np.float32), shape, axes=(1, 2)).transpose(1, 2, 3, 0)
     spectra = np.ascontiguousarray(spectra)
     power = (spectra @ spectra.conj().swapaxes(2, 3)).astype(complex) / scenery[..., 0].size
-    ridge = RIDGE * max(float(scenery.var(axis=(0, 1, 2)).mean()) / 0.01, 1e-6)
+    ridge = RIDGE * max(float(scenery.var(axis=(0, 1, 2)).mean()), 1e-8)
 
     def covariance_times(flat: np.ndarray) -> np.ndarray:
         spectrum = rfft2(flat.reshape(subject.shape), shape, axes=(0, 1))

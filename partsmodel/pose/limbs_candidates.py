@@ -81,7 +81,9 @@ class Tiles:
             np.exp(np.maximum(some @ known.T - halves - (some**2).sum(1)[:, None] / 2, -30)).sum(1)
             for some in np.split(asked, len(self.axes))
         ])  # fmt: skip
-        return (np.log1p(100 * density / density.max()) / np.log(101)).reshape(self.shape)
+        return (np.log1p(100 * density / density.max()) / np.float32(np.log(101))).reshape(
+            self.shape
+        )
 
 
 def _steps(axes: np.ndarray, length: float, cell: float) -> tuple[np.ndarray, np.ndarray]:

@@ -64,8 +64,9 @@ def occluded_parts(
     for parent, part in limbs.edges:
         depth[part] = depth[parent] + 1
     offsets = spots[:, :, None] - ends[:, 0]
-    along = np.clip((offsets * axes.conj()).real / (abs(axes) ** 2 + 1e-12), 0, 1)
-    under = (abs(offsets - along * axes) < HALF_WIDTH * cell) & (depth[:, None, None] < depth)
+    along = (offsets * axes.conj()).real / (abs(axes) ** 2 + 1e-12)
+    under = (abs(along - 0.5) < 0.5) & (abs(offsets - along * axes) < HALF_WIDTH * cell)
+    under &= depth[:, None, None] < depth
     lost = under.any(axis=2) | outside(spots, size)
     return (lost.mean(axis=1) >= COVERED) | (flagged[:, 1] & (flagged[:, 0] | is_leaf))
 

@@ -65,9 +65,10 @@ class LimbsTraining:
         random = np.random.default_rng(seed)
 
         self._steps = anatomy.cells.astype(complex)
-        if anatomy.any_heading:  # the root limb then points down in every frame
-            inner, outer = anatomy.points[:, self.limbs.keypoints[0]].T
-            self._steps *= np.exp(1j * np.angle(outer - inner)) / 1j
+        if anatomy.any_heading:  # turn each frame to fit the Procrustes mean shape
+            centred = anatomy.shapes - anatomy.shapes.mean(axis=1, keepdims=True)
+            turns = np.linalg.svd(centred, full_matrices=False).U[:, 0]
+            self._steps *= np.exp(1j * (np.angle(turns) - np.angle(turns.sum())))
         weights, cell = steady_centre(anatomy.points / self._steps[:, None])
         self._origins = anatomy.points @ weights
         self.anchor, mean = self._learn_anchor(cell, random)
