@@ -51,7 +51,8 @@ class Anchor:
                 scores = scores - SMALL_PENALTY * max(np.log(typical / cell), 0)
                 peaks.append((scores, view.to_image(places), np.full(len(scores), step)))
         scores, origins, steps = map(np.concatenate, zip(*peaks, strict=True))
-        left, frames = np.argsort(-scores, kind="stable"), []
+        left = np.argsort(-scores, kind="stable")
+        frames: list[tuple[float, View]] = []
         while len(left) and len(frames) < count:
             best = left[0]
             frames.append((float(scores[best]), View(steps[best], False, origins[best])))

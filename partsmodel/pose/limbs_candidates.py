@@ -128,7 +128,8 @@ def _cover(
     box = (abs(offsets) < TILE / 2) * (1 - 1e-3 * offsets**2)
     held = box @ left @ box.T
     most = held.max(axis=(1, 2))
-    chosen, covered = [], 0
+    chosen: list[tuple[complex, complex]] = []
+    covered = 0
     while len(chosen) < limit and covered < share * len(poses):
         kind = int(most.argmax())
         row, column = divmod(int(held[kind].argmax()), len(box))

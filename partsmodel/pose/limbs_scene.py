@@ -1,10 +1,10 @@
 """One frame of an image, as inference and the learners see the limbs model."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from partsmodel._core import edges
 from partsmodel.errors import InputError
@@ -126,7 +126,7 @@ class LimbScene:
     """
 
     def __init__(
-        self, layout: Layout, image: Pyramid, frame: View, excluded: Sequence[int] = ()
+        self, layout: Layout, image: Pyramid, frame: View, excluded: ArrayLike = ()
     ) -> None:
         self.excluded = np.array(excluded, np.intp)
         parts = [layout.labels(part, image, frame) for part in range(len(layout.tiles))]

@@ -17,7 +17,6 @@ from partsmodel.errors import InputError
 from partsmodel.features.maps import Features, HogSkin
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.features.skin import SkinModel
-from partsmodel.inference.tree import Scene
 from partsmodel.learning.problems import Hinge, Negative, Positive, Problem, other_poses
 from partsmodel.pose.limbs import LimbsModel
 from partsmodel.pose.limbs_anchor import BORDER, Anchor, learn_anchor, steady_centre
@@ -160,7 +159,7 @@ class LimbsTraining:
         occlusion = "occlusion" not in without
         return Layout(limbs, tiles, densities, rules, self.features, mean, occlusion)
 
-    def _terms(self, instance: int, image: Pyramid) -> list[list[tuple[Scene, Hinge]]]:
+    def _terms(self, instance: int, image: Pyramid) -> list[list[tuple[LimbScene, Hinge]]]:
         """For each frame, the positive and a negative for each labelled part."""
         subjects, layout, examples = self.subjects, self.layout, []
         row, size = subjects.anatomy.rows[instance], (image.height, image.width)
