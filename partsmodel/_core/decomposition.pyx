@@ -12,7 +12,7 @@ from libc.string cimport memset
 
 from partsmodel._core.edges cimport Edge
 from partsmodel._core.graph cimport Part, label_score
-from partsmodel._core.simd cimport fill, fmax
+from partsmodel._core.simd cimport axpy, fill, fmax
 from partsmodel._core.working_set cimport Dual, Node, Pair, Term, carve, gram
 
 cdef struct Work:  # one edge during one visit; K labels above, L below
@@ -38,6 +38,7 @@ cdef struct Work:  # one edge during one visit; K labels above, L below
 @cython.final
 cdef class Decomposition(Dual):
     cdef public double penalty, step
+    cdef bint stepped
     cdef public int rounds, steps  # master rounds a visit; SMO steps a round on each edge
     cdef public double refresh  # how far a visit moves multipliers towards max-product messages
     cdef public double disagreement, movement  # summed squares, for the master's caller to reset
@@ -218,7 +219,7 @@ cdef class Decomposition(Dual):
         cdef int parent = term.graph.parts[a].parent, _step, i, f, up, down, k, j
         cdef float gain, best, curve, slope, winning_curve = 1
         cdef double moved
-        for _step in range(self.steps):
+        for _step in range(self.steps if node.n_pairs > 1 else 0):
             best, up = -INFINITY, -1
             for i in range(node.n_pairs):
                 k, j, gain = pairs[i].parent, pairs[i].child, 0
@@ -247,6 +248,7 @@ cdef class Decomposition(Dual):
             if down < 0:
                 return
             moved = min((work.gain[up] - work.gain[down]) / winning_curve, pairs[down].mass)
+            self.stepped = True
             self.shift(term, a, works, up, moved)
             self.shift(term, a, works, down, -moved)
 
@@ -261,8 +263,12 @@ cdef class Decomposition(Dual):
         work.below[pair.child] += mass
         if parent >= 0:
             works[parent].demand[pair.parent] += mass
-        for j in range(work.L):
-            work.priced[j] -= mass * gram(node, pair.child, j)
+        cdef Py_ssize_t at = <Py_ssize_t>pair.child * (pair.child + 1) // 2
+        axpy(-mass, node.gram + at, work.priced, pair.child)
+        at += pair.child
+        for j in range(pair.child, work.L):
+            work.priced[j] -= <float>mass * node.gram[at]
+            at += j + 1
         self.add_pair_features(work.index + i * self.width, work.value + i * self.width,
                                -term.sign * mass)
 
@@ -296,11 +302,14 @@ cdef class Decomposition(Dual):
         for i in range(n):
             self.activate(term, order[i], works, best - 1.25 * spread - 1e-5)
         for _round in range(self.rounds):
+            self.stepped = False
             for parity in range(2):
                 for a in range(n):
                     if works[a].depth % 2 == parity:
                         self.solve(term, a, works, 1e-6 + 0.02 * spread / n)
             disagreement = self.master(term, works)
+            if not self.stepped and disagreement < 1e-12 * self.C * self.C:
+                break
         self.disagreement += disagreement
         for a in range(n):
             node, kept = term.nodes + a, 0

@@ -25,14 +25,14 @@ class Features(Protocol):
 @dataclass(frozen=True, eq=False)
 class HogSkin:
     skin: SkinModel
-    stride: int = K("STRIDE", 6)
+    stride: int = K("STRIDE", 5)
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         planes = np.ascontiguousarray(np.atleast_3d(image).transpose(2, 0, 1))
         s = self.skin.shares(planes, self.stride)
         extra = [s[..., 0], s[..., 0] ** 2] + [s[..., int(c)] for c in K("EXTRA", "")]
         out = np.empty((*s.shape[:2], HOG_CHANNELS + len(extra)), np.float32)
-        _kernel.hog(planes, self.stride, K("FLOOR", 0.1) * self.stride**4, out)
+        _kernel.hog(planes, self.stride, K("FLOOR", 1.0) * self.stride**4, out)
         for i, e in enumerate(extra):
             out[..., HOG_CHANNELS + i] = e * K("SKINW", 0.5)
         return out

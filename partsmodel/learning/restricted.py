@@ -1,4 +1,4 @@
-"""The problem restricted to working sets: its dual variables, and the lower bound that they give."""
+"""The problem restricted to working sets: its dual variables, and their lower bound."""
 
 import numpy as np
 
@@ -28,16 +28,36 @@ class Restricted:
         floors[problem.nonnegative] = 0
         self.curvature = _typical_norm(problem)
         self.dual = solver(terms, floors, C, np.sqrt(self.curvature))
-        self.gaps = np.zeros(len(terms))  # each term's, when it was last visited
+        self._average, self._visits = self.dual.weights(), 0
 
-    def add(self, term: int, labels: np.ndarray | None) -> None:
+    def add(self, term: int, labels: np.ndarray) -> None:
         raise NotImplementedError
 
-    def improve(self, terms: np.ndarray) -> None:
-        """Visit these terms in turn."""
-        for start in range(0, len(terms), CHUNK):
-            some = terms[start : start + CHUNK]
-            self.gaps[some] = np.abs(self.dual.improve(some))
+    def after_pass(self, number: int) -> None:
+        """Called each time that as many visits have been made as there are terms."""
+
+    def weights(self) -> np.ndarray:
+        """The weights averaged over about the last pass, with the bias as one more entry.
+
+        The current ones lean towards the terms visited last, and have a higher objective.
+        """
+        return self._average.copy()
+
+    def improve(self, terms: np.ndarray) -> float:
+        """Visit these terms in turn. Returns the sum of the gaps that they had."""
+        n, total = len(self.problem.terms), 0.0
+        chunk = min(max(n // 16, 16), CHUNK)
+        for start in range(0, len(terms), chunk):
+            some = terms[start : start + chunk]
+            total += np.abs(self.dual.improve(some)).sum()
+            before, self._visits = self._visits, self._visits + len(some)
+            change = self.dual.weights()
+            change -= self._average
+            change *= min(len(some) / min(n, self._visits / 5), 1)
+            self._average += change
+            if self._visits // n > before // n:
+                self.after_pass(self._visits // n)
+        return total
 
     def lower_bound(self) -> float:
         """The dual objective at a feasible point near the current masses."""

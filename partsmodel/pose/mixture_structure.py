@@ -12,7 +12,7 @@ from partsmodel.pose.anatomy import Anatomy
 from partsmodel.pose.views import as_pairs
 
 PART_SPACING = K("SPACE", 4.0)  # cells between neighbouring parts along a limb
-CHILD_WEIGHT = K("CHILD", 0.5)  # of the offsets to a part's children, in clustering its types
+CHILD_WEIGHT = K("CHILD", 0.0)  # of the offsets to a part's children, in clustering its types
 
 
 class Parts(NamedTuple):
@@ -84,12 +84,12 @@ def fit_springs(
         spread = np.sqrt([(some**2).mean(axis=0) + 0.25 for some in stretch])
         reach = np.minimum([some.max(axis=0) + 1 for some in stretch], np.ceil(4 * spread + 1))
         reach = np.minimum(reach, MAX_REACH)
-        pairing = np.zeros((counts[parent], counts[part]), np.float32)
+        pairing = np.full((counts[parent], counts[part]), K("UNSEEN", 0.0), np.float32)
         pairing[types[:, parent], kinds] = K("PAIR", 1.0)
         springs[parent, part] = TypedSpring(
             anchors.astype(np.int32),
             reach.astype(np.int32),
-            (K("UNIT", 0.3) / spread).astype(np.float32),
+            (K("UNIT", 1.0) / spread).astype(np.float32),
             pairing,
         )
         reached &= (abs(offsets - anchors[kinds]) <= reach[kinds]).all(axis=1)
