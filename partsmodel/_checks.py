@@ -1,5 +1,6 @@
 """Checks on arguments, made before they reach a kernel."""
 
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -30,6 +31,14 @@ def numbers(
         if not forbidden and float(array.min()) < -LARGEST:
             raise InputError(f"{what} must be finite, and hold nothing below -{LARGEST:g}")
     return array
+
+
+def items(values: Any, what: str) -> list:
+    """A list, from a list, a tuple, an array's rows or a generator."""
+    scalar = isinstance(values, np.ndarray) and not values.ndim
+    if scalar or not isinstance(values, Iterable) or isinstance(values, Mapping | str):
+        raise InputError(f"{what} must be a list, not {type(values).__name__}")
+    return list(values)
 
 
 def as_float32(array: np.ndarray) -> np.ndarray:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from partsmodel.inference import BoxPotts, PairFeatures, Spring
+from partsmodel.inference.grid import Grid, GridModel, TypedSpring
 from partsmodel.learning import Candidates, DetectionProblem, RankingProblem
 
 
@@ -59,7 +61,9 @@ class Enumerated:
 
 def random_example(rng, lengths, edges, term="potts", density=0.4, occlusion=False):
     sizes = [4 if term in ("spring", "box") else rng.integers(2, 5) for _ in lengths]
-    unary = [rng.normal(size=(h, d)).astype(np.float32) for h, d in zip(sizes, lengths, strict=True)]
+    unary = [
+        rng.normal(size=(h, d)).astype(np.float32) for h, d in zip(sizes, lengths, strict=True)
+    ]
     given, tables = {}, {}
     dy, dx = grid_offsets((2, 2))
     for a, b in edges:
@@ -70,7 +74,7 @@ def random_example(rng, lengths, edges, term="potts", density=0.4, occlusion=Fal
             tables[a, b] = rng.normal(size=(sizes[a], sizes[b], 2)).astype(np.float32)
             given[a, b] = PairFeatures(tables[a, b])
         elif term == "spring":
-            given[a, b], tables[a, b] = Spring(anchor=(0, 1)), -np.dstack([dy, dx - 1]) ** 2
+            given[a, b], tables[a, b] = Spring(anchor=(0, 1)), -(np.dstack([dy, dx - 1]) ** 2)
         else:
             given[a, b], tables[a, b] = BoxPotts((0, 1), (0, 0)), ((dy >= 0) & (dx == 0))[..., None]
     if occlusion:
@@ -138,4 +142,66 @@ def random_twin(seed, objective, n_parts=3, shape="tree", n=9, length=6, **optio
     rng = np.random.default_rng(seed)
     edges, lengths = random_edges(rng, n_parts, shape), rng.integers(2, length + 1, n_parts)
     examples = [random_example(rng, lengths, edges, **options) for _ in range(n)]
+    return twin_of(rng, examples, objective)
+
+
+def max_marginals(total):
+    """Of an array from `all_scores`."""
+    axes = set(range(total.ndim))
+    return [total.max(axis=tuple(axes - {part})) for part in range(total.ndim)]
+
+
+def random_model(rng, n_parts, shape="tree", most_types=3, size=2, channels=2, far=1, forbid=0.2):
+    types = rng.integers(1, most_types + 1, n_parts).tolist()
+    springs = {
+        (a, b): TypedSpring(
+            rng.integers(-far, far + 1, (types[b], 2)),
+            rng.integers(0, far + 2, (types[b], 2)),
+            rng.choice([0.25, 0.5, 1], (types[b], 2)),
+            rng.choice([0, 0.5, 1], (types[a], types[b]), p=[forbid, 0.5, 0.5 - forbid]),
+        )
+        for a, b in random_edges(rng, n_parts, shape)
+    }
+    return GridModel(types, springs, size, channels, 0.5)
+
+
+def grid_features(grid):
+    """Each part's (labels, d) features, each edge's (labels, labels, d), and its allowed pairs."""
+    model, unary, pairwise, allowed = grid.model, [], {}, {}
+    windows = sliding_window_view(grid.features, (model.size, model.size, model.channels))
+    patches = windows.reshape(grid.places, -1).astype(float)
+    for types in model.types:
+        constants = np.full((grid.places, 1), model.constant)
+        unary.append(np.hstack([np.kron(np.eye(types), x) for x in (patches, constants)]))
+    offsets = np.dstack(grid_offsets(grid.shape))
+    for (a, b), spring in model.springs.items():
+        S, T = spring.pairing.shape
+        features = np.zeros((S, grid.places, T, grid.places, (4 + S) * T))
+        valid = np.zeros(features.shape[:-1], bool)
+        for s, t in np.ndindex(S, T):
+            stretch = offsets - spring.anchors[t]
+            y, x = np.moveaxis(stretch * spring.units[t], -1, 0)
+            features[s, :, t, :, 4 * t : 4 * t + 4] = np.dstack([y, y * y, x, x * x])
+            features[s, :, t, :, (4 + s) * T + t] = spring.pairing[s, t]
+            valid[s, :, t] = (abs(stretch) <= spring.reach[t]).all(-1) & (spring.pairing[s, t] != 0)
+        allowed[a, b] = valid.reshape(S * grid.places, -1)
+        pairwise[a, b] = features.reshape(*allowed[a, b].shape, -1)
+    return unary, pairwise, allowed
+
+
+def grid_twin(seed, objective, n_parts=3, n=6):
+    """A problem on small grids, each of which has one place excluded."""
+    rng, examples = np.random.default_rng(seed), []
+    while len(examples) < n:
+        if not examples:
+            model = random_model(rng, n_parts, most_types=2, size=1, channels=3)
+        excluded = rng.permutation(6).reshape(2, 3) == 0
+        grid = Grid(model, rng.normal(size=(2, 3, 3)), excluded)
+        unary, pairwise, allowed = grid_features(grid)
+        every = Enumerated.of(grid, unary, pairwise)
+        kept = ~excluded.ravel()[every.poses % 6].any(axis=1)
+        for (a, b), valid in allowed.items():
+            kept &= valid[every.poses[:, a], every.poses[:, b]]
+        if kept.any():
+            examples.append(Enumerated(grid, every.poses[kept], every.features[kept]))
     return twin_of(rng, examples, objective)

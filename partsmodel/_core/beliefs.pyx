@@ -33,6 +33,7 @@ cdef class Beliefs:
     cdef float[::1] messages  # over the parent's labels: to it, and after `distribute` from it
     cdef float[::1] marginals, scratch
     cdef Py_ssize_t[::1] message_start
+    cdef bint distributed
 
     def __init__(self):
         self.inside = self.messages = self.marginals = self.scratch = np.zeros(1, np.float32)
@@ -70,6 +71,7 @@ cdef class Beliefs:
         cdef const Part* parts = self.graph.parts
         cdef const Part* part
         cdef int i, a
+        self.distributed = False
         with nogil:
             for i in range(self.graph.n_parts - 1, 0, -1):
                 a = self.graph.order[i]
@@ -87,6 +89,9 @@ cdef class Beliefs:
         cdef const float* above
         cdef Py_ssize_t k
         cdef int i, a
+        if self.distributed:  # the messages to the root are gone
+            return
+        self.distributed = True
         self.marginals = at_least(self.marginals, self.graph.n_labels + self.graph.n_parts * SPARE)
         with nogil:
             for i in range(self.graph.n_parts):
@@ -142,7 +147,7 @@ cdef class Beliefs:
         cdef const Part* part = self.graph.parts + a
         cdef float* tops = &self.scratch[part.size]
         cdef int n = (part.size + CHUNK - 1) // CHUNK, c, label, y, x, first, last
-        cdef int near = part.columns > 0
+        cdef int columns = part.columns or 1, near = part.columns > 0, row
         for c in range(n):
             tops[c] = largest(scores + c * CHUNK, min(CHUNK, part.size - c * CHUNK))
         while count < limit:
@@ -152,13 +157,13 @@ cdef class Beliefs:
             label = c * CHUNK + argmax(scores + c * CHUNK, min(CHUNK, part.size - c * CHUNK))
             seeds[count, 0], seeds[count, 1] = a, label
             count += 1
-            for y in range(-near, near + 1):
-                x = label + y * part.columns
-                first, last = max(0, x - near), min(part.size - 1, x + near)
-                if first <= last:
-                    fill(scores + first, last + 1 - first, -INFINITY)
-                    for c in range(first // CHUNK, last // CHUNK + 1):
-                        tops[c] = largest(scores + c * CHUNK, min(CHUNK, part.size - c * CHUNK))
+            row, x = label % part.places // columns, label % columns
+            for y in range(max(-near, -row), min(near + 1, part.places // columns - row)):
+                first = label + y * columns - (x > 0)
+                last = label + y * columns + (x + 1 < columns)
+                fill(scores + first, last + 1 - first, -INFINITY)
+                for c in range(first // CHUNK, last // CHUNK + 1):
+                    tops[c] = largest(scores + c * CHUNK, min(CHUNK, part.size - c * CHUNK))
         return count
 
     def seeds(self, int each, float floor):

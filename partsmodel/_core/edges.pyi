@@ -1,6 +1,7 @@
 import numpy as np
 
 class Edge:
+    potts: bool
     def __init__(self, n_first: int, n_second: int) -> None: ...
     @property
     def n_weights(self) -> int: ...

@@ -15,6 +15,8 @@ import numpy as np
 cdef class Edge:
     """The interface, and the term that scores every pair 0 (it joins a forest into a tree)."""
 
+    potts = False  # whether its one feature is 0 or 1, on a weight of at least 0
+
     def __init__(self, Py_ssize_t n_first, Py_ssize_t n_second):
         self.size[0], self.size[1] = n_first, n_second
 
@@ -191,6 +193,7 @@ cdef class Potts(Edge):
     cdef PairSet pairs
     cdef int copies
     cdef int[2] places
+    potts = True
 
     def __init__(self, PairSet pairs, int first_places, int second_places, int copies=1):
         super().__init__(first_places * copies, second_places * copies)

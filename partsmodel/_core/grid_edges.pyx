@@ -145,6 +145,7 @@ cdef class BoxPotts(Edge):
 
     cdef int rows, columns
     cdef int[2][2] box  # [axis][low, high]
+    potts = True
 
     def __init__(self, int rows, int columns, box):
         super().__init__(rows * columns, rows * columns)

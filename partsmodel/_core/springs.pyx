@@ -100,7 +100,8 @@ cdef struct Cell:
 @cython.final
 cdef class Springs(Edge):
     cdef SpringShape shape
-    cdef int rows, columns, plane, margin, stride
+    cdef int rows, columns, plane, margin
+    cdef Py_ssize_t stride
 
     def __init__(self, SpringShape shape, int rows, int columns):
         self.shape, self.rows, self.columns, self.plane = shape, rows, columns, rows * columns

@@ -1,10 +1,9 @@
 """Histograms of oriented gradients."""
 
-from numbers import Integral
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from partsmodel._checks import whole
 from partsmodel._core import hog as _kernel
 from partsmodel.errors import InputError
 
@@ -20,9 +19,11 @@ def hog(image: ArrayLike, cell_size: int = 8) -> NDArray[np.float32]:
     towards +y. Unlike the original code it keeps the border cells, and it shares a vertical
     gradient between its two nearest bins, so that a mirrored image gives a mirrored map.
     """
-    pixels = np.asarray(image)
-    if not isinstance(cell_size, Integral) or cell_size < 1:
-        raise InputError(f"cell_size must be a positive integer, not {cell_size!r}")
+    cell_size = whole(cell_size, "cell_size", 1)
+    try:
+        pixels = np.asarray(image)
+    except ValueError as error:
+        raise InputError("an image must be a rectangular array of numbers") from error
     if pixels.ndim == 2:
         pixels = pixels[:, :, None]
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or pixels.dtype.kind not in "buif":
@@ -38,6 +39,8 @@ def hog(image: ArrayLike, cell_size: int = 8) -> NDArray[np.float32]:
         peak = max(abs(float(planes.min())), abs(float(planes.max())))
         if not np.isfinite(peak):
             raise InputError("the image holds NaN or infinite values")
-        planes = (planes / (peak or 1) * 255).astype(np.float32)
-    _kernel.hog(np.ascontiguousarray(planes), int(cell_size), ENERGY_FLOOR, out)
+        # A power of two rounds nothing, so ties between colours and between bins stay ties.
+        wide = planes.astype(np.promote_types(planes.dtype, np.float32), copy=False)
+        planes = np.ldexp(wide, 8 - np.frexp(peak)[1]).astype(np.float32, copy=False)
+    _kernel.hog(np.ascontiguousarray(planes), cell_size, ENERGY_FLOOR, out)
     return out

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partsmodel._checks import numbers, whole
+from partsmodel._checks import numbers, real, whole
 from partsmodel._core import pixels
 from partsmodel.errors import InputError
 
@@ -50,6 +50,7 @@ class Pyramid:
 
     def rescaled(self, factor: float) -> np.ndarray:
         """The whole image, `factor` times as large."""
+        factor = real(factor, "a scale factor", 1e-9, 1e9)
         step, shift = 1 / factor, (1 / factor - 1) / 2
         shape = (max(round(self.height * factor), 1), max(round(self.width * factor), 1))
         return self.views([[[step, 0, shift], [0, step, shift]]], shape)[0]

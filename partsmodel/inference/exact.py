@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partsmodel._checks import as_float32, numbers
+from partsmodel._checks import as_float32, items, numbers
 from partsmodel._core import grid_edges
 from partsmodel._core.beliefs import Beliefs
 from partsmodel._core.graph import Graph
 from partsmodel.errors import InputError
-from partsmodel.inference.terms import Pairwise, Table, bind_terms, spring_weights
+from partsmodel.inference.terms import Pairwise, Table, bind_terms, edge_terms, spring_weights
 from partsmodel.inference.tree import MAX_LABELS, Labels, tree_of
 
 Terms = Mapping[tuple[int, int], Pairwise | ArrayLike]
@@ -30,12 +30,12 @@ class _Model:
     def __init__(self, unaries: Sequence[ArrayLike], pairwise: Terms) -> None:
         self.unaries = [
             numbers(scores, f"the scores of part {part}", (1, 2), forbidden=True)
-            for part, scores in enumerate(unaries)
+            for part, scores in enumerate(items(unaries, "the unaries"))
         ]
         for part, scores in enumerate(self.unaries):
             if not scores.size:
                 raise InputError(f"part {part} has no labels")
-        tree = tree_of(len(self.unaries), pairwise)
+        tree = tree_of(len(self.unaries), edge_terms(pairwise))
         terms, edges = bind_terms(dict(pairwise), [u.shape for u in self.unaries], Table)
         self.graph: Graph = tree.graph([Labels(u.size) for u in self.unaries], edges)
         self.weights = np.array([*(w for term in terms for w in term.weights), 0], np.float32)
@@ -46,7 +46,8 @@ class _Model:
             for scores in self.unaries:
                 top = float(scores.max())
                 top = top if top > -np.inf else 0.0
-                np.subtract(scores.ravel(), top, out=out[: scores.size], casting="unsafe")
+                wide = np.promote_types(scores.dtype, np.float32)
+                np.subtract(scores.ravel(), top, out[: scores.size], dtype=wide)
                 out, self.shift = out[scores.size :], self.shift + top
         self.root = self.beliefs.collect()
 
@@ -61,7 +62,8 @@ def tree_map(unaries: Sequence[ArrayLike], pairwise: Terms) -> tuple[np.ndarray,
     model = _Model(unaries, pairwise)
     labels = model.beliefs.pose(0, int(model.root.argmax()))
     score = model.graph.score_pose(model.weights, labels)
-    score += sum(float(scores.flat[label]) for scores, label in zip(model.unaries, labels, strict=True))
+    for scores, label in zip(model.unaries, labels, strict=True):
+        score += float(scores.flat[label])
     return labels.astype(np.intp), score
 
 

@@ -33,6 +33,8 @@ class TypedSpring:
         anchors, reach, units, pairing = arrays
         if [array.shape for array in arrays] != [(types, 2)] * 3 + [(parent_types, types)]:
             raise InputError("a spring's arrays do not match its parts' numbers of types")
+        if (anchors % 1).any() or (reach % 1).any():
+            raise InputError("a spring's anchors and reach must be whole numbers of cells")
         if reach.min() < 0 or reach.max() > MAX_REACH or abs(anchors * 1.0).max() > MAX_ANCHOR:
             raise InputError(f"a spring may reach {MAX_REACH} cells, from at most {MAX_ANCHOR}")
         return springs.SpringShape(

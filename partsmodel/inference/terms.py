@@ -4,12 +4,14 @@ Inference uses the weights that a term is given. A learner ignores them and lear
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partsmodel._checks import as_float32, numbers, real, whole
+from partsmodel._checks import LARGEST, as_float32, numbers, real, whole
 from partsmodel._core import edges, grid_edges
 from partsmodel.errors import InputError
 
@@ -37,9 +39,10 @@ def _one_grid(term: Pairwise, first: Shape, second: Shape) -> tuple[int, int]:
 
 
 def _two(values: ArrayLike, what: str) -> list:
-    if np.shape(values) != (2,):
-        raise InputError(f"{what} must be two numbers, not {values!r}")
-    return np.asarray(values).tolist()
+    two = numbers(values, what, (0, 1))
+    if two.shape != (2,):
+        raise InputError(f"{what} must be two numbers, not {two.size}")
+    return two.tolist()
 
 
 def _offsets(values: ArrayLike, what: str) -> tuple[int, int]:
@@ -96,6 +99,8 @@ class BoxPotts(Pairwise):
     def __init__(self, rows: ArrayLike, columns: ArrayLike, weight: float = 1.0) -> None:
         self.weights = (real(weight, "a Potts weight"),)
         self._box = (_offsets(rows, "a box's rows"), _offsets(columns, "a box's columns"))
+        if any(low > high for low, high in self._box):
+            raise InputError(f"a box's rows and columns must each be (low, high), not {self._box}")
 
     def bind(self, first: Shape, second: Shape) -> edges.Edge:
         return grid_edges.BoxPotts(*_one_grid(self, first, second), self._box)
@@ -127,6 +132,9 @@ class PairFeatures(Pairwise):
         if not 0 < length == len(given):
             raise InputError(f"{length} pair features cannot take {len(given)} weights")
         self.weights = tuple(given)
+        peak = max(float(self._features.max(initial=0)), -float(self._features.min(initial=0)))
+        if peak * np.abs(given.astype(float)).sum() > LARGEST:
+            raise InputError(f"pair features times their weights must stay below {LARGEST:g}")
 
     def bind(self, first: Shape, second: Shape) -> edges.Edge:
         _check_table(self._features, first, second)
@@ -150,6 +158,15 @@ def _check_table(table: np.ndarray, first: Shape, second: Shape) -> None:
             f"the table is {table.shape[0]} x {table.shape[1]}, but the parts have "
             f"{prod(first)} and {prod(second)} labels"
         )
+
+
+def edge_terms(given: Any) -> dict:
+    """A user's terms, by edge."""
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"the edges must be a dict such as {{(0, 1): term}}, not {type(given).__name__}"
+        )
+    return dict(given)
 
 
 def bind_terms(

@@ -53,6 +53,9 @@ class Tree:
             other.parents,
         )
 
+    def __hash__(self) -> int:
+        return hash(self.edges)
+
     def graph(self, parts: Sequence["Labels"], edges: Sequence[Edge]) -> Graph:
         """The kernels' view of one image, given a bound term for each of `self.edges`."""
         if max(part.size for part in parts) > MAX_LABELS:

@@ -2,8 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Self, overload
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -77,6 +77,8 @@ class Learner(BaseEstimator):
         real(self.tol, "tol")
         if self.time_limit is not None:
             real(self.time_limit, "time_limit")
+        if callback is not None and not callable(callback):
+            raise InputError("fit takes a problem, which holds the labels, and then a callback")
         self._signature, self._started = problem.signature, time.perf_counter()
         self.objective_, self.lower_bound_ = np.inf, -np.inf
         self.n_sweeps_ = 0
@@ -125,19 +127,38 @@ class Learner(BaseEstimator):
             Record(self._elapsed(), self.n_sweeps_, self.objective_, self.lower_bound_)
         )
 
-    def _best_pose(self, scene: Scene) -> tuple[np.ndarray, float]:
+    def _best_poses(self, scenes: Iterable[Scene]) -> tuple[np.ndarray, np.ndarray]:
+        """Each scene's best labels, and their score with the bias."""
         check_is_fitted(self, "coef_")
-        if signature(check_scene(scene, "an example")) != self._signature:
-            raise InputError("these candidates differ from the training set's in their structure")
+        scenes = list(scenes) if isinstance(scenes, Iterable) else [scenes]
         weights, beliefs = np.append(self.coef_, 0).astype(np.float32), Beliefs()
-        scene.score_labels(scene.prepare(weights), beliefs.start(scene.graph, weights))
-        root = beliefs.collect()
-        return beliefs.pose(0, int(root.argmax())).astype(np.intp), float(root.max())
+        labels = np.empty((len(scenes), len(self._signature[0].parents)), np.intp)
+        scores = np.empty(len(scenes))
+        for number, scene in enumerate(scenes):
+            if signature(check_scene(scene, f"example {number}")) != self._signature:
+                raise InputError(
+                    f"example {number} differs from the training set in its parts, its edges or "
+                    "the length of its features"
+                )
+            scene.score_labels(scene.prepare(weights), beliefs.start(scene.graph, weights))
+            root = beliefs.collect()
+            labels[number], scores[number] = beliefs.pose(0, int(root.argmax())), root.max()
+        if not (scores < np.inf).all():
+            raise InputError("the scores overflowed: scale the features down")
+        return labels, scores + self.intercept_
 
-    def predict(self, candidates: Scene) -> np.ndarray:
-        """The best label of each part."""
-        return self._best_pose(candidates)[0]
+    def predict(self, candidates: Scene | Iterable[Scene]) -> np.ndarray:
+        """The best label of each part: (parts,) for one example, or (n, parts) for a list."""
+        if isinstance(candidates, Scene):
+            return self._best_poses([candidates])[0][0]
+        return self._best_poses(candidates)[0]
 
-    def decision_function(self, candidates: Scene) -> float:
+    @overload
+    def decision_function(self, candidates: Scene) -> float: ...
+    @overload
+    def decision_function(self, candidates: Iterable[Scene]) -> np.ndarray: ...
+    def decision_function(self, candidates: Scene | Iterable[Scene]) -> float | np.ndarray:
         """The best pose's score, with the bias: above 0 says "present" after detection training."""
-        return self._best_pose(candidates)[1] + self.intercept_
+        if isinstance(candidates, Scene):
+            return float(self._best_poses([candidates])[1][0])
+        return self._best_poses(candidates)[1]

@@ -6,9 +6,9 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partsmodel._checks import as_float32, numbers
+from partsmodel._checks import as_float32, items, numbers
 from partsmodel.errors import InputError
-from partsmodel.inference.terms import Pairwise, Potts, bind_terms
+from partsmodel.inference.terms import Pairwise, Potts, Table, bind_terms, edge_terms
 from partsmodel.inference.tree import Labels, tree_of
 
 
@@ -29,15 +29,17 @@ class Candidates:
     ) -> None:
         arrays = [
             as_float32(numbers(given, f"the features of part {part}", (2, 3)))
-            for part, given in enumerate(features)
+            for part, given in enumerate(items(features, "the features"))
         ]
         shapes = [array.shape[:-1] for array in arrays]
         self.sizes = [prod(shape) for shape in shapes]
         if 0 in self.sizes:
             raise InputError(f"part {self.sizes.index(0)} has no candidates")
-        edges = edges or {}
+        edges = {} if edges is None else edge_terms(edges)
         self.tree = tree_of(len(arrays), sorted(tree_of(len(arrays), edges).edges))
         terms, kernels = bind_terms({edge: edges[edge] for edge in self.tree.edges}, shapes, Potts)
+        if any(isinstance(term, Table) for term in terms):
+            raise InputError("a table of fixed scores cannot be learned: use PairFeatures")
         self.graph = self.tree.graph([_listed(array) for array in arrays], kernels)
         self.nonnegative: list[int] = []
         start = sum(array.shape[-1] for array in arrays)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partsmodel._checks import numbers
+from partsmodel._checks import items, numbers
 from partsmodel._core.graph import Offsets
 from partsmodel.errors import InputError
 from partsmodel.inference.tree import Scene
@@ -57,7 +57,7 @@ def offsets(
 
 
 def other_poses(masked: Sequence[np.ndarray]) -> list[Negative]:
-    """ "All other poses": one negative a part, with these places of that part ruled out."""
+    """All other poses: one negative a part, with these places of that part ruled out."""
     negatives, nothing = [], np.empty(0)
     for part, places in enumerate(masked):
         only = [places if other == part else nothing for other in range(len(masked))]
@@ -97,6 +97,8 @@ class Problem:
         )
 
     def __add__(self, other: "Problem") -> "Problem":
+        if not isinstance(other, Problem):
+            return NotImplemented
         return Problem(self.terms + other.terms)
 
     def objective(self, weights: np.ndarray, values: np.ndarray, C: float) -> tuple[float, float]:
@@ -108,7 +110,8 @@ class Problem:
         # rises by one at each corner, so it is flat between two neighbouring corners.
         positives, negatives = 1 - values[self.positive], -1 - values[self.negative]
         corners = np.sort(np.concatenate([positives, negatives[np.isfinite(negatives)]]))
-        bias = float(corners[max(len(positives) - 1, 0) :][:2].mean()) if len(corners) else 0.0
+        flat = corners[max(len(positives) - 1, 0) : len(positives) + 1]
+        bias = float(flat.mean()) if len(flat) else 0.0
         hinges = np.maximum(positives - bias, 0).sum() + np.maximum(bias - negatives, 0).sum()
         w = weights[:-1].astype(float)
         return float((w * w).sum() / 2 + C * (hinges + values[self.ranking].sum())), bias
@@ -124,15 +127,18 @@ class DetectionProblem(Problem):
 
     def __init__(self, positives: Iterable[tuple[Scene, ArrayLike]], negatives: Iterable[Any]):
         terms: list[tuple[Scene, Hinge]] = []
-        for number, given in enumerate(positives):
+        for number, given in enumerate(items(positives, "the positives")):
             scene, labels = _unpack(given, f"positive {number}", "labels")
             terms.append((scene, Positive(_truth(scene, labels, f"positive {number}"))))
         n_positives = len(terms)
-        for number, given in enumerate(negatives):
+        for number, given in enumerate(items(negatives, "the negatives")):
             what = f"negative {number}"
             if isinstance(given, tuple | list):
                 scene, near = _unpack(given, what, "near")
-                masked = [np.flatnonzero(marks) for marks in _by_label(scene, near, what)]
+                marks = _by_label(scene, near, what)
+                if any(((mark != 0) & (mark != 1)).any() for mark in marks):
+                    raise InputError(f"{what} must mark the labels near the truth with booleans")
+                masked = [np.flatnonzero(mark) for mark in marks]
                 terms += [(scene, term) for term in other_poses(masked)]
             else:
                 terms.append((_unpack((given,), what)[0], Negative()))
@@ -149,7 +155,7 @@ class RankingProblem(Problem):
 
     def __init__(self, examples: Iterable[tuple[Scene, ArrayLike, Sequence[ArrayLike]]]) -> None:
         terms: list[tuple[Scene, Hinge]] = []
-        for number, given in enumerate(examples):
+        for number, given in enumerate(items(examples, "the examples")):
             what = f"example {number}"
             scene, labels, losses = _unpack(given, what, "labels", "losses")
             changes = _by_label(scene, losses, what)
@@ -186,7 +192,8 @@ def _truth(scene: Scene, labels: ArrayLike, what: str) -> np.ndarray:
 
 def _by_label(scene: Scene, arrays: Sequence[ArrayLike], what: str) -> list[np.ndarray]:
     """One flat array a part, with an entry for each place (which all of its types share)."""
-    flat = [numbers(array, f"each array of {what}", (1, 2)).ravel() for array in arrays]
+    given = items(arrays, f"the arrays of {what}")
+    flat = [numbers(array, f"each array of {what}", (1, 2)).ravel() for array in given]
     if [len(array) for array in flat] != scene.graph.places():
         raise InputError(
             f"{what} needs arrays of lengths {scene.graph.places()}, not {list(map(len, flat))}"
