@@ -57,6 +57,7 @@ def time_transform():
         ("noise", noise, 0.01, noise > 2.3),
         ("noise", noise, 1, noise > 0),
         ("smooth", smooth / smooth.std(), 0.05, smooth > smooth.std()),
+        ("noise", noise, 0.0001, noise > 3.5),
         ("binary", np.where(noise > 2.3, np.float32(0), -np.inf), 1, noise > 2.3),
     ]:
         binary, costs = (~marked).astype(np.uint8), diplib.Image(np.minimum(-scores, 1e9))

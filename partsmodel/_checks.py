@@ -12,10 +12,8 @@ from partsmodel.errors import InputError
 LARGEST = 1e30  # sums of such numbers still fit in float32
 
 
-def numbers(
-    values: ArrayLike, what: str, ndim: tuple[int, ...], *, forbidden: bool = False
-) -> np.ndarray:
-    """A real array with no NaN or +inf, and with -inf only if `forbidden` labels make sense."""
+def real_array(values: ArrayLike, what: str, ndim: tuple[int, ...]) -> np.ndarray:
+    """A real array, whose values are not looked at."""
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -25,6 +23,14 @@ def numbers(
             f"{what} must be an array of numbers with {' or '.join(map(str, ndim))} dimensions, "
             f"not {array.dtype} of shape {array.shape}"
         )
+    return array
+
+
+def numbers(
+    values: ArrayLike, what: str, ndim: tuple[int, ...], *, forbidden: bool = False
+) -> np.ndarray:
+    """A real array with no NaN or +inf, and with -inf only if `forbidden` labels make sense."""
+    array = real_array(values, what, ndim)
     if array.dtype.kind == "f" and array.size:
         if not float(array.max()) <= LARGEST:
             raise InputError(f"{what} must hold no NaN, and nothing above {LARGEST:g}")

@@ -6,10 +6,13 @@ A term is linear in its weights `w`, and holds none itself. Its two parts are si
 from libc.math cimport INFINITY
 
 from partsmodel._core.simd cimport (
-    LANES, argmax, dot, fill, fmax, largest, vec, vlargest, vload, vmax, vsplat,
+    LANES, argmax, dot, fill, fmax, largest, vec, vlargest, vload, vmax, vsplat, vstore, vsum,
 )
 
 import numpy as np
+
+cdef enum:
+    ROWS = 4  # of a table, read together from far apart: memory serves several streams faster
 
 
 cdef class Edge:
@@ -63,10 +66,50 @@ cdef class Edge:
                 )
 
 
+cdef inline float pass_rows(
+    const float* table, Py_ssize_t step, Py_ssize_t n, Py_ssize_t gap, int rows,
+    int side, const float* source, float* out,
+) noexcept nogil:
+    """Pass a message through rows 0, gap, 2 gap, ... Returns the sum of their positive entries."""
+    cdef vec[ROWS] lanes, positive
+    cdef vec entry, column, zero = vsplat(0)
+    cdef float total = 0, x
+    cdef Py_ssize_t j
+    cdef int r
+    for r in range(rows):
+        lanes[r], positive[r] = vsplat(-INFINITY if side else source[r * gap]), zero
+    for j in range(n // LANES):
+        column = vload((source if side else out) + j * LANES)
+        for r in range(rows):
+            entry = vload(table + r * step + j * LANES)
+            positive[r] = positive[r] + vmax(zero, entry)
+            if side:
+                lanes[r] = vmax(lanes[r], entry + column)
+            else:
+                column = vmax(column, entry + lanes[r])
+        if not side:
+            vstore(out + j * LANES, column)
+    for r in range(rows):
+        total += vsum(positive[r])
+        if side:
+            out[r * gap] = vlargest(lanes[r])
+        for j in range(n - n % LANES, n):
+            x = table[r * step + j]
+            total += fmax(0, x)
+            if side:
+                out[r * gap] = fmax(out[r * gap], x + source[j])
+            else:
+                out[j] = fmax(out[j], x + source[r * gap])
+    return total
+
+
 cdef class Table(Edge):
     """Fixed scores for all pairs."""
 
     cdef const float[:, ::1] table
+    # After a message, no entry is above this, and it is NaN if one is. Reading a large table
+    # takes all the time, so it is read once.
+    cdef readonly double ceiling
 
     def __init__(self, const float[:, ::1] table):
         super().__init__(table.shape[0], table.shape[1])
@@ -75,25 +118,20 @@ cdef class Table(Edge):
     cdef void send(
         self, int side, const float* w, const float* source, float* out, float* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t i, j, n = self.size[1]
-        cdef const float* row
-        cdef float rest
-        cdef vec lanes
+        cdef Py_ssize_t i, n = self.size[1], gap = self.size[0] // ROWS
+        cdef double total = 0
         if side == 0:
             fill(out, n, -INFINITY)
-        for i in range(self.size[0]):
-            row = &self.table[i, 0]
-            if side == 0:
-                rest = source[i]
-                for j in range(n):
-                    out[j] = fmax(out[j], row[j] + rest)
-                continue
-            lanes, rest = vsplat(-INFINITY), -INFINITY
-            for j in range(n // LANES):
-                lanes = vmax(lanes, vload(row + j * LANES) + vload(source + j * LANES))
-            for j in range(n - n % LANES, n):
-                rest = fmax(rest, row[j] + source[j])
-            out[i] = fmax(rest, vlargest(lanes))
+        # Constant arguments let the compiler keep each version in registers.
+        for i in range(gap):
+            if side:
+                total += pass_rows(&self.table[i, 0], gap * n, n, gap, ROWS, 1, source, out + i)
+            else:
+                total += pass_rows(&self.table[i, 0], gap * n, n, gap, ROWS, 0, source + i, out)
+        for i in range(gap * ROWS, self.size[0]):
+            total += pass_rows(&self.table[i, 0], 0, n, 0, 1, side,
+                               source + (0 if side else i), out + (i if side else 0))
+        self.ceiling = total
 
     cdef float score(self, const float* w, int first, int second) noexcept nogil:
         return self.table[first, second]
@@ -141,9 +179,10 @@ cdef class PairSet:
     cdef int* partners[2]
     cdef Py_ssize_t[2] size
 
-    def __init__(self, const int[:, ::1] pairs, Py_ssize_t n_first, Py_ssize_t n_second):
+    def __init__(self, const int[:, :] pairs, Py_ssize_t n_first, Py_ssize_t n_second):
         cdef Py_ssize_t n = pairs.shape[0], i, label
         cdef int side
+        cdef bint ordered = True
         cdef int[::1] cursor = np.empty(max(n_first, n_second) + 1, np.intc)
         self._starts = np.zeros(n_first + n_second + 2, np.intc)
         self._partners = np.empty(2 * n + 1, np.intc)
@@ -151,17 +190,22 @@ cdef class PairSet:
         self.starts[0], self.starts[1] = &self._starts[0], &self._starts[n_first + 1]
         self.partners[0], self.partners[1] = &self._partners[0], &self._partners[n]
         with nogil:
+            for i in range(n):
+                self.starts[0][pairs[i, 0] + 1] += 1
+                self.starts[1][pairs[i, 1] + 1] += 1
+                self.partners[0][i] = pairs[i, 1]
+            for i in range(1, n):
+                ordered &= pairs[i - 1, 0] < pairs[i, 0] + (pairs[i - 1, 1] <= pairs[i, 1])
             for side in range(2):
-                for i in range(n):
-                    self.starts[side][pairs[i, side] + 1] += 1
                 for label in range(self.size[side]):
                     cursor[label] = self.starts[side][label]
                     self.starts[side][label + 1] += self.starts[side][label]
             for i in range(n):
                 self.partners[1][cursor[pairs[i, 1]]] = pairs[i, 0]
                 cursor[pairs[i, 1]] += 1
-            self.transpose(1, &cursor[0])
-            self.transpose(0, &cursor[0])
+            if not ordered:
+                self.transpose(1, &cursor[0])
+                self.transpose(0, &cursor[0])
 
     cdef void transpose(self, int side, int* cursor) noexcept nogil:
         cdef int label, i, other

@@ -1,6 +1,10 @@
 /* The widest float vector of the instruction set being compiled. See simd.pxd. */
 #pragma once
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 #if defined(__AVX512F__)
 #define LANES 16
 #define REGISTERS 32
@@ -25,21 +29,35 @@ typedef float vec;
 #define vstore(p, v) (*(vec *)(p) = (v))
 #define vsplat(x) ((float)(x) - (vec){0})
 
+static inline vec vwhere(vec a, vec b, vec yes, vec no) {
 #if LANES == 16
-#include <immintrin.h>
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_GT_OQ), no, yes);
+#elif LANES > 1
+    typedef int bits __attribute__((vector_size(4 * LANES)));
+    bits greater = a > b;
+    return (vec)((greater & (bits)yes) | (~greater & (bits)no));
+#else
+    return a > b ? yes : no;
+#endif
+}
+
+#if LANES == 16
 #define vmax(a, b) ((vec)_mm512_max_ps(a, b))
+#define vmin(a, b) ((vec)_mm512_min_ps(a, b))
 #define vsum(a) _mm512_reduce_add_ps(a)
 #define vlargest(a) _mm512_reduce_max_ps(a)
 #else
 #define LANE(v, i) (((float *)&(v))[i])
 #if LANES == 8
-#include <immintrin.h>
 #define vmax(a, b) ((vec)_mm256_max_ps(a, b))
+#define vmin(a, b) ((vec)_mm256_min_ps(a, b))
+#elif LANES == 4 && defined(__SSE__)
+#include <xmmintrin.h>
+#define vmax(a, b) ((vec)_mm_max_ps(a, b))
+#define vmin(a, b) ((vec)_mm_min_ps(a, b))
 #else
-static inline vec vmax(vec a, vec b) {
-    for (int i = 0; i < LANES; i++) LANE(a, i) = LANE(a, i) > LANE(b, i) ? LANE(a, i) : LANE(b, i);
-    return a;
-}
+static inline vec vmax(vec a, vec b) { return vwhere(a, b, a, b); }
+static inline vec vmin(vec a, vec b) { return vwhere(b, a, a, b); }
 #endif
 static inline float vsum(vec a) {
     float sum = 0;
@@ -52,3 +70,33 @@ static inline float vlargest(vec a) {
     return top;
 }
 #endif
+
+/* The lanes of a and b in turn, from lane i of each. */
+#define ZIP4(i) i, i + LANES, i + 1, i + 1 + LANES
+#define ZIP8(i) ZIP4(i), ZIP4(i + 2)
+#define ZIP16(i) ZIP8(i), ZIP8(i + 4)
+#define ZIP_OF(n, i) ZIP##n(i)
+#define ZIP(n, i) ZIP_OF(n, i)
+#ifdef __clang__
+#define vzip(a, b, i) __builtin_shufflevector(a, b, ZIP(LANES, i))
+#else
+#define vzip(a, b, i) \
+    __builtin_shuffle(a, b, (int __attribute__((vector_size(4 * LANES)))){ZIP(LANES, i)})
+#endif
+
+static inline void vtranspose(const float *in, Py_ssize_t in_step, float *out, Py_ssize_t out_step) {
+    vec rows[LANES];
+    for (int i = 0; i < LANES; i++) rows[i] = vload(in + i * in_step);
+#if LANES > 1
+#pragma GCC unroll 4
+    for (int done = 1; done < LANES; done *= 2) {
+        vec next[LANES];
+        for (int i = 0; i < LANES / 2; i++) {
+            next[2 * i] = vzip(rows[i], rows[i + LANES / 2], 0);
+            next[2 * i + 1] = vzip(rows[i], rows[i + LANES / 2], LANES / 2);
+        }
+        for (int i = 0; i < LANES; i++) rows[i] = next[i];
+    }
+#endif
+    for (int i = 0; i < LANES; i++) vstore(out + i * out_step, rows[i]);
+}

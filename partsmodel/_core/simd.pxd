@@ -2,6 +2,7 @@
 # Cython takes `vec` for a float, so + - * / work lane by lane.
 
 from libc.math cimport INFINITY
+from libc.string cimport memcpy
 
 cdef extern from "simd.h" nogil:
     ctypedef float vec
@@ -11,7 +12,10 @@ cdef extern from "simd.h" nogil:
     vec vload(const float* p)
     void vstore(float* p, vec v)
     vec vsplat(float x)
-    vec vmax(vec a, vec b)
+    vec vmax(vec a, vec b)  # b if either is NaN
+    vec vmin(vec a, vec b)
+    vec vwhere(vec a, vec b, vec yes, vec no)  # yes if a > b else no
+    void vtranspose(const float* source, Py_ssize_t source_step, float* out, Py_ssize_t out_step)
     float vsum(vec a)
     float vlargest(vec a)
 
@@ -67,3 +71,25 @@ cdef inline Py_ssize_t argmax(const float* x, Py_ssize_t n) noexcept nogil:
     while i + 1 < n and x[i] != top:
         i += 1
     return i
+
+
+cdef inline void transpose(
+    const float* source, Py_ssize_t source_step, Py_ssize_t rows, Py_ssize_t columns,
+    float* out, Py_ssize_t out_step,
+) noexcept nogil:
+    """out[x * out_step + y] = source[y * source_step + x], bit for bit."""
+    cdef Py_ssize_t i, j, y, x
+    if min(rows, columns) < LANES:
+        for y in range(rows):
+            for x in range(columns):
+                memcpy(out + x * out_step + y, source + y * source_step + x, sizeof(float))
+        return
+    for j in range((columns + LANES - 1) // LANES):
+        for i in range((rows + LANES - 1) // LANES):
+            y, x = min(i * LANES, rows - LANES), min(j * LANES, columns - LANES)
+            vtranspose(source + y * source_step + x, source_step, out + x * out_step + y, out_step)
+
+
+cdef inline float* aligned(float* x) noexcept nogil:
+    """The first address from x on where a vector does not straddle two cache lines."""
+    return x + (LANES - <size_t>x // sizeof(float) % LANES) % LANES

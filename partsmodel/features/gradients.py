@@ -42,5 +42,5 @@ def hog(image: ArrayLike, cell_size: int = 8) -> NDArray[np.float32]:
         # A power of two rounds nothing, so ties between colours and between bins stay ties.
         wide = planes.astype(np.promote_types(planes.dtype, np.float32), copy=False)
         planes = np.ldexp(wide, 8 - np.frexp(peak)[1]).astype(np.float32, copy=False)
-    _kernel.hog(np.ascontiguousarray(planes), cell_size, ENERGY_FLOOR, out)
+    _kernel.hog(planes, cell_size, ENERGY_FLOOR, out)
     return out

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partsmodel._checks import as_float32, items, numbers
+from partsmodel._checks import LARGEST, as_float32, items, numbers
 from partsmodel._core import grid_edges
 from partsmodel._core.beliefs import Beliefs
+from partsmodel._core.edges import Table as TableKernel
 from partsmodel._core.graph import Graph
 from partsmodel.errors import InputError
 from partsmodel.inference.terms import Pairwise, Table, bind_terms, edge_terms, spring_weights
@@ -50,6 +51,10 @@ class _Model:
                 np.subtract(scores.ravel(), top, out[: scores.size], dtype=wide)
                 out, self.shift = out[scores.size :], self.shift + top
         self.root = self.beliefs.collect()
+        for ends, term, edge in zip(tree.edges, terms, edges, strict=True):
+            if isinstance(edge, TableKernel) and not edge.ceiling <= LARGEST:
+                assert isinstance(term, Table)
+                numbers(term.scores, f"edge {ends}: a table of scores", (2,), forbidden=True)
 
 
 def tree_map(unaries: Sequence[ArrayLike], pairwise: Terms) -> tuple[np.ndarray, float]:

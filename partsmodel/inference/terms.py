@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partsmodel._checks import LARGEST, as_float32, numbers, real, whole
+from partsmodel._checks import LARGEST, as_float32, numbers, real, real_array, whole
 from partsmodel._core import edges, grid_edges
 from partsmodel.errors import InputError
 
@@ -73,7 +73,7 @@ class Potts(Pairwise):
         self._needs = [int(listed[:, side].max(initial=0)) + 1 for side in range(2)]
         if listed.min(initial=0) < 0 or max(self._needs) >= 2**31 or len(listed) >= 2**30:
             raise InputError("valid pairs must be fewer than 2**30, of labels from 0 to 2**31")
-        self._pairs = np.array(listed, np.intc, order="C")
+        self._pairs = listed.astype(np.intc)
         self._index: edges.PairSet | None = None
 
     def bind(self, first: Shape, second: Shape) -> edges.Edge:
@@ -142,14 +142,14 @@ class PairFeatures(Pairwise):
 
 
 class Table(Pairwise):
-    """Fixed (h_a, h_b) scores; -inf forbids a pair."""
+    """Fixed (h_a, h_b) scores; -inf forbids a pair. Its kernel checks the values as it reads."""
 
     def __init__(self, scores: ArrayLike) -> None:
-        self._scores = as_float32(numbers(scores, "a table of scores", (2,), forbidden=True))
+        self.scores = as_float32(real_array(scores, "a table of scores", (2,)))
 
     def bind(self, first: Shape, second: Shape) -> edges.Edge:
-        _check_table(self._scores, first, second)
-        return edges.Table(self._scores)
+        _check_table(self.scores, first, second)
+        return edges.Table(self.scores)
 
 
 def _check_table(table: np.ndarray, first: Shape, second: Shape) -> None:

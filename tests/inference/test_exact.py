@@ -19,7 +19,7 @@ from tests import naive
 
 seeds = st.integers(0, 2**32)
 KINDS = ["table", "potts", "features", "spring", "box"]
-WEIGHTS = [0, 1e-30, 1e-9, 1e-3, 0.05, 1, 7.5, 1e9, 1e30]
+WEIGHTS = [0, 1e-30, 1e-9, 1e-4, 1e-3, 0.05, 1, 7.5, 1e9, 1e30]
 
 
 def scores(rng, shape, forbidden):
@@ -80,6 +80,18 @@ def test_parts_wider_than_a_vector(kind, seed, forbidden):
     check_inference(rng, [kind], shapes, "tree", forbidden)
 
 
+@given(seeds, st.sampled_from([3, 20, 90, 400]), st.sampled_from([1e-4, 1]), st.booleans())
+def test_springs_on_long_grids_with_far_anchors(seed, far, weight, upright):
+    rng = np.random.default_rng(seed)
+    shape = (rng.integers(1, 200), rng.integers(1, 4))[:: 1 if upright else -1]
+    (dy, dx), (y, x) = naive.grid_offsets(shape), rng.integers(-far, far + 1, 2)
+    unaries = [scores(rng, shape, 0.3), scores(rng, shape, 0.9)]
+    total = naive.all_scores(unaries, {(0, 1): -weight * ((dy - y) ** 2 + (dx - x) ** 2)})
+    found = max_marginals(unaries, {(0, 1): Spring((weight, weight), (y, x))})
+    for ours, true in zip(found, naive.max_marginals(total), strict=True):
+        assert_allclose(ours.ravel(), true, rtol=1e-5, atol=2e-4)
+
+
 def test_a_long_chain_needs_no_recursion():
     edges = {(a, a + 1): Potts([[0, 0], [1, 1]], 2) for a in range(2999)}
     labels, score = tree_map([[0, 1]] + [[0, 0]] * 2999, edges)
@@ -130,7 +142,7 @@ def test_distance_transform_matches_brute_force(seed, shape, weights, forbidden,
 
 
 @pytest.mark.parametrize("weight", [1e-5, 0.01, 3])
-@pytest.mark.parametrize("shape", [(2, 1500), (1500, 2)])
+@pytest.mark.parametrize("shape", [(2, 1500), (1500, 2), (35, 260), (260, 35)])
 def test_distance_transform_is_exact_on_long_lines(shape, weight):
     check_transform(scores(np.random.default_rng(0), shape, 0.2), (weight, weight))
 
@@ -162,7 +174,7 @@ def test_one_bad_number_anywhere_is_refused(bad, dtype, seed):
             infer(unaries[::-1], {(1, 0): table})
     with pytest.raises(InputError, match="NaN"):
         distance_transform(table, (1, 1))
-    with pytest.raises(InputError, match="part 1.*NaN"):
+    with pytest.raises(InputError, match=r"part 1.*NaN"):
         tree_map([[0], table], {})
 
 
