@@ -1,0 +1,15 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+TOPIC_BLOCK: int
+
+def update_mixtures(
+    counts: Sequence[np.ndarray],
+    mixtures: np.ndarray,
+    topics: np.ndarray,
+    n_topics: int,
+    updated: np.ndarray,
+    by_word: np.ndarray | None,
+) -> float: ...
+def update_topics(topics: np.ndarray, n_topics: int, by_word: np.ndarray) -> None: ...
