@@ -95,6 +95,8 @@ cdef class Scanner:
                     above, total = zero, vload(&totals[v * LANES])
                     for j in range(first, self.starts[f + 1]):
                         above = above + vload(&gains[order[j], v * LANES])
+                        if not cuts[j]:
+                            continue
                         lanes = vmax(above, zero) + vmax(total - above, zero)
                         if v:
                             lanes = lanes + vload(&partial[j - first, 0])
@@ -102,6 +104,6 @@ cdef class Scanner:
                             vstore(&partial[j - first, 0], lanes)
                             continue
                         gain = vsum(lanes)
-                        if gain > best and cuts[j]:
+                        if gain > best:
                             best, found = gain + COARSE_TIE, j
         return found

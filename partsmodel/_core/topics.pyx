@@ -1,4 +1,4 @@
-"""One step of EM for probabilistic latent semantic analysis, on sparse counts.
+"""One step of EM for probabilistic latent semantic analysis.
 
 Rows of probabilities are padded with zeros to a multiple of TOPIC_BLOCK topics.
 """
@@ -6,16 +6,19 @@ Rows of probabilities are padded with zeros to a multiple of TOPIC_BLOCK topics.
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from partsmodel._core.simd cimport LANES, fmax, vec, vload, vsplat, vstore, vsum
+from partsmodel._core.simd cimport LANES, dot, fill, fmax, vec, vload, vsplat, vstore, vsum
 
 import numpy as np
 
 cdef enum:
     RUN = 256  # words of an image handled at once
     HELD = 3  # vectors of topics kept in registers
+    BLOCK = 32  # images handled at once, where counts are dense
+    TILE = 2 * LANES
 
 cdef float FLOOR = 1e-15  # the least probability: a product of two is still a normal number
 TOPIC_BLOCK = LANES
+DENSE_BLOCK = max(TILE, 4)
 
 
 cdef inline float logarithm(float x) noexcept nogil:
@@ -30,6 +33,27 @@ cdef inline float logarithm(float x) noexcept nogil:
     s = t * t
     return exponent * <float>0.69314718056 + t * (<float>2 + s * (
         <float>0.666666667 + s * (<float>0.4 + s * (<float>0.285714286 + s * <float>0.2222222))))
+
+
+cdef inline void divide(
+    const float* counts, float* p, Py_ssize_t n, double* likelihood,
+) noexcept nogil:
+    """Add counts * log p to `likelihood`, and turn p into counts / p."""
+    cdef Py_ssize_t j
+    for j in range(n):
+        likelihood[j] += counts[j] * logarithm(p[j])
+        p[j] = counts[j] / p[j]
+
+
+cdef inline void reweight(const float* old, float* new, int n_topics) noexcept nogil:
+    """The M step of one image: turn the gradient in `new` into its next mixture."""
+    cdef float total = dot(old, new, (n_topics + LANES - 1) // LANES * LANES)
+    cdef Py_ssize_t k
+    if total > 0:
+        for k in range(n_topics):
+            new[k] = fmax(new[k] * old[k] / total, FLOOR)
+    else:
+        fill(new, n_topics, 1.0 / n_topics)
 
 
 cdef inline void mix(
@@ -77,21 +101,18 @@ cdef inline void visit(
     """The E step for at most RUN words of one image, `vectors` vectors of topics at a time."""
     cdef float[RUN] p
     cdef Py_ssize_t j, at
-    for j in range(n):
-        p[j] = 0
+    fill(p, n, 0)
     for j in range(stride // (vectors * LANES)):
         at = j * vectors * LANES
         mix(vectors, mixture + at, topics + at, stride, words, n, p)
-    for j in range(n):
-        likelihood[j] += <double>counts[j] * logarithm(p[j])
-        p[j] = counts[j] / p[j]
+    divide(counts, p, n, likelihood)
     for j in range(stride // (vectors * LANES)):
         at = j * vectors * LANES
         share(vectors, mixture + at, topics + at, stride, words, n, p, by_image + at,
               by_word + at if by_word != NULL else NULL)
 
 
-def update_mixtures(
+def sparse_step(
     counts, const float[:, ::1] mixtures, const float[:, ::1] topics, int n_topics,
     float[:, ::1] updated, float[:, ::1] by_word,
 ):
@@ -104,16 +125,14 @@ def update_mixtures(
     cdef const int32_t[::1] words = counts[1]
     cdef const float[::1] values = counts[2]
     cdef double[::1] likelihood = np.zeros(RUN)
-    cdef Py_ssize_t stride = topics.shape[1], vectors = stride // LANES, i, k, at, n
+    cdef Py_ssize_t stride = topics.shape[1], vectors = stride // LANES, i, at, n
     cdef float* gathered = NULL if by_word is None else &by_word[0, 0]
     cdef const float* old
     cdef float* new
-    cdef double total
     with nogil:
         for i in range(mixtures.shape[0]):
             old, new, at = &mixtures[i, 0], &updated[i, 0], starts[i]
-            for k in range(stride):
-                new[k] = 0
+            fill(new, stride, 0)
             while at < starts[i + 1]:
                 n = min(<Py_ssize_t>RUN, starts[i + 1] - at)
                 # A constant first argument keeps the vectors in registers.
@@ -127,17 +146,93 @@ def update_mixtures(
                     visit(1, old, &topics[0, 0], stride, &words[at], &values[at], n,
                           new, gathered, &likelihood[0])
                 at += n
-            total = 0
+            reweight(old, new, n_topics)
+    return np.sum(likelihood)
+
+
+cdef struct Matrix:
+    float* values
+    Py_ssize_t down  # from one row to the next
+    Py_ssize_t across
+
+
+cdef inline void multiply(
+    Matrix a, Matrix b, Matrix c, Py_ssize_t rows, Py_ssize_t depth, Py_ssize_t columns, bint add,
+) noexcept nogil:
+    """c = a b or c += a b, in tiles of 4 rows and TILE columns. b and c have contiguous rows."""
+    cdef vec[4] left, right
+    cdef vec value
+    cdef const float* source
+    cdef float* target
+    cdef Py_ssize_t i, j, k, r
+    for j in range((columns + TILE - 1) // TILE):
+        for i in range((rows + 3) // 4):
+            target = c.values + 4 * i * c.down + j * TILE
+            for r in range(4):
+                left[r] = vload(target + r * c.down) if add else vsplat(0)
+                right[r] = vload(target + r * c.down + LANES) if add else vsplat(0)
+            for k in range(depth):
+                source = b.values + k * b.down + j * TILE
+                for r in range(4):
+                    value = vsplat(a.values[(4 * i + r) * a.down + k * a.across])
+                    left[r] = left[r] + value * vload(source)
+                    right[r] = right[r] + value * vload(source + LANES)
+            for r in range(4):
+                vstore(target + r * c.down, left[r])
+                vstore(target + r * c.down + LANES, right[r])
+
+
+cdef inline Matrix shifted(Matrix m, Py_ssize_t column) noexcept nogil:
+    return Matrix(m.values + column, m.down, 1)
+
+
+def dense_step(
+    const float[:, ::1] counts, const float[:, ::1] mixtures, const float[:, ::1] topics,
+    int n_topics, float[:, ::1] updated, float[:, ::1] by_word,
+):
+    """`sparse_step` as three matrix products. Words and topics are padded to DENSE_BLOCK."""
+    cdef Py_ssize_t n = counts.shape[0], width = counts.shape[1], stride = topics.shape[1]
+    cdef Py_ssize_t words = topics.shape[0], tall = (n_topics + 3) // 4 * 4
+    cdef Py_ssize_t block, chunk, first, rows, at, span, r, w, k
+    cdef Py_ssize_t run = RUN + 16, wide = width + 16  # rows that do not share cache sets
+    cdef double[::1] likelihood = np.zeros(RUN)
+    cdef float[::1] work = np.zeros(16 + 2 * tall * wide + BLOCK * (run + 2 * stride), np.float32)
+    cdef Matrix flipped = Matrix(&work[0] + (-<size_t>&work[0]) % 64 // 4, wide, 1)
+    cdef Matrix gathered = Matrix(flipped.values + tall * wide, wide, 1)
+    cdef Matrix ratio = Matrix(gathered.values + tall * wide, run, 1)
+    cdef Matrix old = Matrix(ratio.values + BLOCK * run, stride, 1)
+    cdef Matrix new = Matrix(old.values + BLOCK * stride, stride, 1)
+    cdef bint learning = by_word is not None
+    with nogil:
+        for w in range(width):
             for k in range(n_topics):
-                new[k] *= old[k]
-                total += new[k]
+                flipped.values[k * wide + w] = topics[w, k] if w < words else 1
+        for block in range((n + BLOCK - 1) // BLOCK):
+            first = block * BLOCK
+            rows = min(<Py_ssize_t>BLOCK, n - first)
+            memcpy(old.values, &mixtures[first, 0], rows * stride * sizeof(float))
+            for chunk in range((width + RUN - 1) // RUN):
+                at = chunk * RUN
+                span = min(<Py_ssize_t>RUN, width - at)
+                multiply(old, shifted(flipped, at), ratio, rows, n_topics, span, False)
+                for r in range(rows):
+                    divide(&counts[first + r, at], ratio.values + r * run, span, &likelihood[0])
+                multiply(ratio, Matrix(<float*>&topics[at, 0], stride, 1), new,
+                         rows, min(span, words - at), n_topics, chunk > 0)
+                if learning:
+                    multiply(Matrix(old.values, 1, stride), ratio, shifted(gathered, at),
+                             n_topics, rows, span, True)
+            for r in range(rows):
+                reweight(old.values + r * stride, new.values + r * stride, n_topics)
+            memcpy(&updated[first, 0], new.values, rows * stride * sizeof(float))
+        for w in range(words * learning):
             for k in range(n_topics):
-                new[k] = fmax(new[k] / total, FLOOR) if total > 0 else 1.0 / n_topics
+                by_word[w, k] = gathered.values[k * wide + w]
     return np.sum(likelihood)
 
 
 def update_topics(const float[:, ::1] topics, int n_topics, float[:, ::1] by_word):
-    """Turn what `update_mixtures` gathered into the next P(word | topic), in place."""
+    """Turn what a step gathered into the next P(word | topic), in place."""
     cdef double[::1] scale = np.zeros(n_topics)
     cdef Py_ssize_t w, k
     with nogil:

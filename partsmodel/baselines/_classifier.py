@@ -14,7 +14,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from partsmodel.baselines.distances import as_sets
+from partsmodel.baselines._arrays import as_sets
 from partsmodel.errors import InputError
 
 FLOATS = (np.float64, np.float32)

@@ -66,12 +66,12 @@ class BagOfFeatures(ImageTransformer):
 
     def __init__(
         self,
-        n_words: int = 600,
+        n_words: int = 800,
         *,
         levels: int = 2,
         channels: Sequence[Channel] = (("dense", "rootsift"),),
         step: int = 4,
-        sizes: Sequence[int] = (16, 24),
+        sizes: Sequence[int] = (8, 16, 24),
         max_side: int | None = 400,
         normalize: bool = True,
         random_state: Any = 0,

@@ -40,9 +40,9 @@ class AdaBoost(Classifier):
     estimator : the weak learner: any classifier whose `fit` takes `sample_weight`. None means
         built-in stumps, which minimise the round's error or pseudo-loss exactly.
     n_estimators : the most rounds.
-    algorithm : "binary" takes hypotheses in [0, 1], from `predict_proba` if there is one. "M1" takes
-        labels, and needs errors under 1/2 however many classes there are. "M2" takes a plausibility
-        for each class and minimises the pseudo-loss. "auto" is "binary" for two classes, else "M2".
+    algorithm : "binary" takes hypotheses in [0, 1], from `predict_proba` if there is one. "M1"
+        takes labels, and needs errors under 1/2 however many classes there are. "M2" takes a
+        plausibility for each class, and its pseudo-loss. "auto" is "binary" or, past two, "M2".
     validation_fraction : hold out this share of each class, and keep the number of rounds that does
         best on it. `fit` can be given the held-out data instead.
 
@@ -112,7 +112,7 @@ class AdaBoost(Classifier):
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Each class's weighted mean plausibility; for two classes, the second's less the first's."""
+        """Each class's weighted mean plausibility; for two, the second's less the first's."""
         return self._scores(deque(self._votes(self._examples(X)), maxlen=1)[0])
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -144,7 +144,7 @@ class AdaBoost(Classifier):
         self.estimators_: list[Any] = []
         votes, errors = [], []
         for _ in range(self.n_estimators):
-            weights /= weights.sum()
+            weights *= 1 / weights.sum()
             by_example = weights @ np.ones(count) if pseudo else weights
             if search is None:
                 hypothesis = self._weak_learner(random).fit(
@@ -159,10 +159,10 @@ class AdaBoost(Classifier):
             h = self._plausibilities(hypothesis, X)
             # The loss is 1 - h(x, truth) for the binary form and M1,
             # and (1 - h(x, truth) + h(x, y)) / 2 for each wrong label y in M2.
-            loss = 1 - h.take(truth)
+            loss, share = 1 - h.take(truth), 1.0
             if pseudo:
-                loss = (loss[:, None] + h) / 2
-            error = float(np.vdot(weights, loss))
+                loss, share = np.add(h, loss.repeat(count).reshape(h.shape), out=h), 0.5
+            error = share * float(np.vdot(weights, loss))
             if error >= CHANCE and votes:
                 break
             self.estimators_.append(hypothesis)
@@ -175,7 +175,8 @@ class AdaBoost(Classifier):
                 votes.append(sum(votes) + 1.0)
                 break
             votes.append(math.log((1 - error) / error))
-            weights *= np.exp(votes[-1] * (loss - 1))  # beta ^ (1 - loss)
+            loss *= share * votes[-1]
+            weights *= np.exp(loss, out=loss)  # in proportion to beta ^ (1 - loss)
         self.estimator_weights_, self.estimator_errors_ = np.array(votes), np.array(errors)
 
     def _weak_learner(self, random: np.random.RandomState) -> Any:
@@ -195,7 +196,7 @@ class AdaBoost(Classifier):
         return h
 
     def _votes(self, X: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
-        """After each round, the summed votes (one array, updated in place) and the summed weight."""
+        """After each round, the summed votes (updated in place) and the summed weight."""
         votes, total = np.zeros((len(X), len(self.classes_))), 0.0
         for hypothesis, weight in zip(self.estimators_, self.estimator_weights_, strict=True):
             votes += weight * self._plausibilities(hypothesis, X)

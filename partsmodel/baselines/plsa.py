@@ -11,40 +11,91 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 
 from partsmodel._core import topics as _kernel
 from partsmodel._threads import ordered_map
+from partsmodel.baselines._arrays import padded
 from partsmodel.baselines._checks import check_integer, check_positive
 from partsmodel.errors import InputError
 
 FLOOR = 1e-15  # the least probability, as in the kernel
 FOLDING_STEPS = 50
-
-
-def _padded(probabilities: np.ndarray) -> np.ndarray:
-    """A float32 copy whose rows are whole vectors, starting on cache lines."""
-    rows, count = probabilities.shape
-    width = count + -count % _kernel.TOPIC_BLOCK
-    memory = np.zeros(rows * width + 16, np.float32)
-    out = memory[-memory.ctypes.data // 4 % 16 :][: rows * width].reshape(rows, width)
-    out[:, :count] = np.maximum(probabilities, FLOOR)
-    return out
+CYCLES_A_TURN = 5e8
 
 
 class _Counts:
-    """Counts as the kernel takes them: compressed rows, divided by the largest."""
+    """Counts, divided by the largest, in whichever form makes a step of EM quicker."""
 
-    def __init__(self, X: Any) -> None:
-        self.shape, self.scale = X.shape, float(X.max()) or 1.0
+    def __init__(self, X: Any, n_topics: int) -> None:
         if sparse.issparse(X):
             X.check_format(full_check=True)
-            starts, words, values = X.indptr, X.indices, X.data
+        values = X.data if sparse.issparse(X) else X
+        self.shape, self.n_topics = X.shape, n_topics
+        self.scale, self.total = float(values.max(initial=0)) or 1.0, float(values.sum(dtype=float))
+        # Rough cycles a step, which the two kernels spend on every entry or on those present.
+        vectors = -(-n_topics // _kernel.TOPIC_BLOCK)
+        dense_cost = X.shape[0] * X.shape[1] * (1.5 + 2 * n_topics / _kernel.TOPIC_BLOCK)
+        sparse_cost = np.count_nonzero(values) * (5 + 3 * vectors)
+        self.dense, self.cost = dense_cost < sparse_cost, min(dense_cost, sparse_cost)
+        self.block = _kernel.DENSE_BLOCK if self.dense else _kernel.TOPIC_BLOCK
+        if self.dense:
+            self.rows = padded((X.toarray() if sparse.issparse(X) else X) / self.scale, self.block)
+            return
+        if sparse.issparse(X):
+            starts, words = X.indptr, X.indices
         else:  # several times as fast as scipy's conversion
-            present = X > 0
-            places = np.flatnonzero(present)
-            starts = np.cumsum(np.r_[0, np.count_nonzero(present, axis=1)])
-            words = places - np.repeat(np.arange(len(X)) * X.shape[1], np.diff(starts))
-            values = X.ravel()[places]
+            places = np.flatnonzero(X > 0)
+            starts = places.searchsorted(np.arange(len(X) + 1) * X.shape[1])
+            words, values = places % X.shape[1], X.ravel()[places]
         scaled = (values / self.scale).astype(np.float32, copy=False)
-        self.arrays = starts.astype(np.int64), words.astype(np.int32), scaled
-        self.total = float(values.sum(dtype=float))
+        self.compressed = starts.astype(np.int64), words.astype(np.int32), scaled
+
+    def table(self, probabilities: np.ndarray) -> np.ndarray:
+        """(images or words, topics) probabilities as the kernels take them."""
+        return padded(np.maximum(probabilities, FLOOR), self.block)
+
+    def step(
+        self, present: list[np.ndarray], updated: np.ndarray, by_word: np.ndarray | None
+    ) -> float:
+        """The log-likelihood of the `present` mixtures and topics; see the kernels."""
+        rest = present[0], present[1], self.n_topics, updated, by_word
+        if self.dense:
+            return self.scale * _kernel.dense_step(self.rows, *rest)
+        return self.scale * _kernel.sparse_step(self.compressed, *rest)
+
+
+class _Run:
+    """EM from one random start. `present` is P(topic | image) and, by words, P(word | topic)."""
+
+    def __init__(self, counts: _Counts, seed: int) -> None:
+        random, n_topics = np.random.default_rng(seed), counts.n_topics
+        mixtures = random.dirichlet(np.ones(n_topics), counts.shape[0])
+        topics = random.uniform(0.5, 1.5, (counts.shape[1], n_topics))
+        self.previous, self.present, self.following = (
+            [counts.table(mixtures), counts.table(topics / topics.sum(axis=0))] for _ in range(3)
+        )
+        self.counts, self.finished = counts, False
+        self.history: list[float] = []
+
+    def advance(self, max_iter: int, tol: float) -> None:
+        counts, history = self.counts, self.history
+        cycles = counts.cost + 5 * sum(table.size for table in self.present) + 1e5
+        for _ in range(int(CYCLES_A_TURN / cycles) + 1):
+            # One pass gives the likelihood of the present values, and the following values.
+            updated, by_word = self.following
+            by_word.fill(0)
+            likelihood = counts.step(self.present, updated, by_word)
+            gain = likelihood - history[-1] if history else np.inf
+            if gain < 0:  # EM cannot lose, so rounding has taken over
+                self.present = self.previous
+            else:
+                history.append(likelihood)
+            if gain < tol * counts.total or len(history) > max_iter:
+                self.finished = True
+                return
+            _kernel.update_topics(self.present[1], counts.n_topics, by_word)
+            self.previous, self.present, self.following = (
+                self.present,
+                self.following,
+                self.previous,
+            )
 
 
 class PLSA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -57,7 +108,8 @@ class PLSA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_components : the number of topics.
     max_iter, tol : stop after this many steps, or when one gains less than `tol` in log-likelihood
         a word. With `tol=0` it stops early only if rounding hides the gain.
-    n_init : how many starts to try, keeping the likeliest.
+    n_init : how many starts to try, keeping the likeliest. By default 8, as EM has poor local
+        optima; but 1 with `tol=0`, which asks for a set number of steps.
 
     Attributes
     ----------
@@ -72,7 +124,7 @@ class PLSA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         *,
         max_iter: int = 300,
         tol: float = 1e-6,
-        n_init: int = 1,
+        n_init: int | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -86,15 +138,20 @@ class PLSA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         check_integer("n_components", self.n_components, 1, 10_000)
         check_integer("max_iter", self.max_iter)
-        check_integer("n_init", self.n_init)
         check_positive("tol", self.tol, zero=True)
+        starts = (8 if self.tol else 1) if self.n_init is None else self.n_init
+        check_integer("n_init", starts)
         counts = self._counts(X, reset=True)
         if not counts.total:
             raise InputError("every count is zero")
-        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_init)
-        n_jobs = self.n_jobs if self.n_init > 1 else 1
-        runs = ordered_map(lambda seed: self._run(counts, seed), seeds, n_jobs)
-        history, mixtures, topics = max(runs, key=lambda run: run[0][-1])
+        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=starts)
+        runs = [_Run(counts, seed) for seed in seeds]
+        # Threads take short turns, so that Ctrl-C need not wait for a whole run.
+        while active := [run for run in runs if not run.finished]:
+            n_jobs = self.n_jobs if len(active) > 1 else 1
+            list(ordered_map(lambda run: run.advance(self.max_iter, self.tol), active, n_jobs))
+        best = max(runs, key=lambda run: run.history[-1])
+        history, (mixtures, topics) = best.history, best.present
         self.log_likelihoods_, self.n_iter_ = np.array(history), len(history) - 1
         self.mixtures_ = self._unpadded(mixtures, axis=1)
         self.components_ = self._unpadded(topics, axis=0).T
@@ -123,50 +180,22 @@ class PLSA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _counts(self, X: ArrayLike, reset: bool) -> _Counts:
         X = validate_data(self, X, accept_sparse="csr", dtype=(np.float64, np.float32), reset=reset)
         check_non_negative(X, "PLSA")
-        return _Counts(X)
+        return _Counts(X, self.n_components if reset else len(self.components_))
 
     def _unpadded(self, probabilities: np.ndarray, axis: int) -> np.ndarray:
         kept = probabilities[:, : self.n_components].astype(float)
         return kept / kept.sum(axis=axis, keepdims=True)
 
-    def _start(self, counts: _Counts, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        random = np.random.default_rng(seed)
-        mixtures = random.dirichlet(np.ones(self.n_components), counts.shape[0])
-        topics = random.uniform(0.5, 1.5, (counts.shape[1], self.n_components))
-        return mixtures, topics / topics.sum(axis=0)
-
-    def _run(self, counts: _Counts, seed: int) -> tuple[list[float], np.ndarray, np.ndarray]:
-        start = self._start(counts, seed)
-        # One pass gives the likelihood of the present values, and the following values.
-        previous, present, following = ([_padded(part) for part in start] for _ in range(3))
-        history: list[float] = []
-        while True:
-            following[1].fill(0)
-            likelihood = counts.scale * _kernel.update_mixtures(
-                counts.arrays, *present, self.n_components, *following
-            )
-            gain = likelihood - history[-1] if history else np.inf
-            if gain < 0:  # EM cannot lose, so rounding has taken over
-                return history, *previous
-            history.append(likelihood)
-            if gain < self.tol * counts.total or len(history) > self.max_iter:
-                return history, *present
-            _kernel.update_topics(present[1], self.n_components, following[1])
-            previous, present, following = present, following, previous
-
     def _fold_in(self, X: ArrayLike) -> tuple[np.ndarray, float]:
         """A fixed number of steps, so that an image's result does not depend on the others."""
         check_is_fitted(self)
-        counts, topics = self._counts(X, reset=False), _padded(self.components_.T)
-        count = len(self.components_)
-        even = np.full((counts.shape[0], count), 1 / count)
-        previous, present = _padded(even), _padded(even)
+        counts = self._counts(X, reset=False)
+        even = np.full((counts.shape[0], counts.n_topics), 1 / counts.n_topics)
+        previous, present, topics = map(counts.table, (even, even, self.components_.T))
         for _ in range(FOLDING_STEPS + 1):
-            likelihood = _kernel.update_mixtures(
-                counts.arrays, present, topics, count, previous, None
-            )
+            likelihood = counts.step([present, topics], previous, None)
             previous, present = present, previous
-        return previous, likelihood * counts.scale
+        return previous, likelihood
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,8 +9,8 @@ from sklearn.utils import check_random_state
 
 from partsmodel._core import histograms as _kernel
 from partsmodel._threads import ordered_map
+from partsmodel.baselines._arrays import as_rows, as_set_pair, as_sets
 from partsmodel.baselines._checks import check_integer, check_positive
-from partsmodel.baselines.distances import as_rows, as_set_pair, as_sets
 from partsmodel.errors import InputError
 
 ROWS_AT_ONCE = 64

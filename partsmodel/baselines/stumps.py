@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from partsmodel._core import stumps as _kernel
+from partsmodel.baselines._arrays import padded
 
 VALUES_AT_ONCE = 2**20
 
@@ -43,7 +44,7 @@ class StumpSearch:
         )
         self.X, self.labels, self.n_classes = X, labels.astype(np.int32), n_classes
         self.signs, self.one_hot = 2.0 * labels - 1, np.eye(n_classes)
-        self.padded = np.zeros((len(X), n_classes + -n_classes % _kernel.CLASS_BLOCK), np.float32)
+        self.padded = padded(np.zeros((len(X) + 1, n_classes)), _kernel.CLASS_BLOCK)
 
     def least_error(self, weights: np.ndarray) -> Stump:
         """The stump with one class a side and the least weighted error."""
@@ -59,10 +60,9 @@ class StumpSearch:
     def least_pseudo_loss(self, gains: np.ndarray) -> Stump:
         """The stump h that maximises the sum of gains[i, y] h(x_i, y)."""
         totals = np.ones(len(gains)) @ gains
-        self.padded[:, : self.n_classes] = gains
-        padded_totals = np.zeros(self.padded.shape[1], np.float32)
-        padded_totals[: self.n_classes] = totals
-        feature, threshold, above = self._cut(self.scanner.pseudo_loss(self.padded, padded_totals))
+        rows, last = self.padded[:-1], self.padded[-1]
+        rows[:, : self.n_classes], last[: self.n_classes] = gains, totals
+        feature, threshold, above = self._cut(self.scanner.pseudo_loss(rows, last))
         upper = above @ gains
         return Stump(feature, threshold, (np.array([totals - upper, upper]) > 1e-12).astype(float))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partsmodel.baselines.distances import as_pair, as_rows, as_set_pair
+from partsmodel.baselines._arrays import as_pair, as_rows, as_set_pair
 from partsmodel.errors import InputError
 
 MOST_CLUSTERS = 4000  # of one signature; a pair of these takes seconds
@@ -52,7 +52,9 @@ class _Transport:
             rows = as_pair(x, y, signed=False)
             bins = np.arange(rows[0].shape[1])
             if self.ground.shape != (len(bins),) * 2:
-                raise InputError(f"ground must be {len(bins)} x {len(bins)}, one cost a pair of bins")
+                raise InputError(
+                    f"ground must be {len(bins)} x {len(bins)}, one cost a pair of bins"
+                )
             if not len(rows[0]) * len(rows[1]):
                 raise InputError("there are no histograms to compare")
             self.x, self.y = (_Piles(list(z), [bins] * len(z)) for z in rows)
