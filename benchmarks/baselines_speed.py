@@ -75,7 +75,7 @@ def plsa(paths, counts):
             forms["sparse"] = sparse.csr_array(dense)
         for form, x in forms.items():
             race(
-                f"pLSA, 20 topics, 100 steps, {rows} x {bins}, {np.mean(dense > 0):.0%} full, {form}",
+                f"pLSA, 20 topics, {rows} x {bins}, {np.mean(dense > 0):.0%} full, {form}",
                 partial(ours.fit, x),
                 partial(peer.fit, x),
             )

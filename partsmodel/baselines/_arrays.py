@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from partsmodel._checks import numbers
 from partsmodel.errors import InputError
 
 _SPARSE = (sparse.sparray, sparse.spmatrix)
@@ -14,19 +15,12 @@ _SPARSE = (sparse.sparray, sparse.spmatrix)
 
 def as_rows(values: ArrayLike, name: str, signed: bool = True) -> np.ndarray:
     """A finite, contiguous matrix of float32 or float64."""
-    try:
-        rows = np.asarray(values.toarray() if isinstance(values, _SPARSE) else values)
-    except ValueError:
-        raise InputError(f"the rows of {name} differ in length") from None
-    if rows.ndim != 2 or not rows.shape[1] or rows.dtype.kind not in "buif":
-        raise InputError(f"{name} must be numbers shaped (n, d), not {rows.dtype} {rows.shape}")
-    rows = np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float32 else np.float64)
-    least, most = rows.min(initial=0), rows.max(initial=0)
-    if not (np.isfinite(least) and np.isfinite(most)):
-        raise InputError(f"{name} holds NaN or infinite values")
-    if least < 0 and not signed:
-        raise InputError(f"Negative values in data: {name} must be histograms")
-    return rows
+    rows = numbers(values.toarray() if isinstance(values, _SPARSE) else values, name, (2,))
+    if not rows.shape[1]:
+        raise InputError(f"{name} has no columns")
+    if not signed and rows.min(initial=0) < 0:
+        raise InputError(f"{name} holds negative values, so its rows are not histograms")
+    return np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float32 else np.float64)
 
 
 def as_sets(sets: Any, name: str) -> list[np.ndarray]:

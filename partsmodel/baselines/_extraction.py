@@ -9,8 +9,9 @@ from PIL import Image
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
+from partsmodel._checks import whole
 from partsmodel._threads import ordered_map
-from partsmodel.baselines._checks import check_choice, check_integer
+from partsmodel.baselines._checks import one_of
 from partsmodel.baselines.detectors import blob_frames, corner_frames
 from partsmodel.datasets.images import ImageSource, load_image
 from partsmodel.errors import InputError
@@ -44,18 +45,18 @@ class ImageTransformer(TransformerMixin, BaseEstimator):
         return self.fit(X, y).transform(X)
 
     def _check_extraction(self, channels: Sequence[Channel]) -> None:
-        check_integer("step", self.step)
+        whole(self.step, "step", 1)
         if self.max_side is not None:
-            check_integer("max_side", self.max_side)
+            whole(self.max_side, "max_side", 1)
         if np.ndim(self.sizes) != 1 or not len(self.sizes):
             raise InputError(f"sizes must be a list of patch sizes, not {self.sizes!r}")
         for size in self.sizes:
-            check_integer("a patch size", size, 4, LARGEST_PATCH)
+            whole(size, "a patch size", 4, LARGEST_PATCH)
         if np.shape(np.array(channels, object))[1:] != (2,):
             raise InputError(f"a channel must be a (detector, descriptor) pair: got {channels!r}")
         for detector, descriptor in channels:
-            check_choice("the detector", detector, DETECTORS)
-            check_choice("the descriptor", descriptor, DESCRIPTORS)
+            one_of(detector, "the detector", DETECTORS)
+            one_of(descriptor, "the descriptor", DESCRIPTORS)
 
     def _load(self, source: ImageSource) -> np.ndarray:
         image = load_image(source)

@@ -11,9 +11,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
+from partsmodel._checks import whole
 from partsmodel._core import patches as _kernel
 from partsmodel._threads import ordered_map
-from partsmodel.baselines._checks import check_integer
 from partsmodel.baselines._extraction import Channel, Images, ImageTransformer, each_image
 from partsmodel.datasets.images import ImageSource, load_image
 from partsmodel.features.descriptors import describe
@@ -89,8 +89,8 @@ class BagOfFeatures(ImageTransformer):
 
     def fit(self, X: Images, y: Any = None) -> Self:
         """Learn the vocabularies from a sample of the images, in one pass."""
-        check_integer("n_words", self.n_words, 1, 20_000)
-        check_integer("levels", self.levels, 0, 4)
+        whole(self.n_words, "n_words", 1, 20_000)
+        whole(self.levels, "levels", 0, 4)
         self._check_extraction(self.channels)
         random = check_random_state(self.random_state)
         samples = self._sample(X, self.channels, SAMPLES_PER_WORD * self.n_words, random)

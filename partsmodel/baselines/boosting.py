@@ -14,7 +14,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, column_or_1d, has_fit_parameter
 
-from partsmodel.baselines._checks import check_choice, check_integer, check_positive
+from partsmodel._checks import real, whole
+from partsmodel.baselines._checks import one_of
 from partsmodel.baselines._classifier import Classifier, best_class
 from partsmodel.baselines.stumps import Stump, StumpSearch
 from partsmodel.errors import InputError
@@ -80,8 +81,8 @@ class AdaBoost(Classifier):
         y_val: ArrayLike | None = None,
     ) -> Self:
         """`sample_weight` is the first round's distribution. `X_val`, `y_val` choose the rounds."""
-        check_integer("n_estimators", self.n_estimators)
-        check_choice("algorithm", self.algorithm, ALGORITHMS)
+        whole(self.n_estimators, "n_estimators", 1)
+        one_of(self.algorithm, "algorithm", ALGORITHMS)
         if self.estimator is not None and not has_fit_parameter(self.estimator, "sample_weight"):
             raise InputError(f"{type(self.estimator).__name__}.fit does not take sample_weight")
         if (X_val is None) != (y_val is None):
@@ -98,7 +99,7 @@ class AdaBoost(Classifier):
             check_consistent_length(X_val, y_val)
             held_out = self._examples(X_val), column_or_1d(y_val), None
         elif self.validation_fraction is not None:
-            check_positive("validation_fraction", self.validation_fraction)
+            real(self.validation_fraction, "validation_fraction", 0.001, 0.999)
             used, held = train_test_split(
                 used, test_size=self.validation_fraction, stratify=labels[used], random_state=random
             )

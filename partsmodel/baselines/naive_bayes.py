@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.utils import Tags
 
-from partsmodel.baselines._checks import check_positive
+from partsmodel._checks import real
+from partsmodel.baselines._checks import TINY
 from partsmodel.baselines._classifier import Classifier
 
 
@@ -24,7 +25,7 @@ class NaiveBayes(Classifier):
         self.fit_prior = fit_prior
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        check_positive("alpha", self.alpha)
+        real(self.alpha, "alpha", TINY)
         rows, labels = self._training_set(X, y, least_classes=1)
         least = rows.min(axis=1, where=rows > 0, initial=np.inf)
         self.unit_ = min(float(np.median(least[least < np.inf])), 1.0) if rows.any() else 1.0

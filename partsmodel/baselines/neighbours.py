@@ -4,12 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import gen_batches
 
-from partsmodel.baselines._checks import check_choice, check_integer
+from partsmodel._checks import whole
+from partsmodel.baselines._checks import one_of
 from partsmodel.baselines._classifier import Classifier, take
 from partsmodel.baselines.distances import chi2_distances, l1_distances, quadratic_distances
 from partsmodel.baselines.transport import emd_shortlist
@@ -50,9 +51,9 @@ class NearestNeighbours(Classifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        check_choice("metric", self.metric, METRICS)
-        check_choice("weights", self.weights, ("distance", "uniform"))
-        check_integer("n_neighbors", self.n_neighbors)
+        one_of(self.metric, "metric", METRICS)
+        one_of(self.weights, "weights", ("distance", "uniform"))
+        whole(self.n_neighbors, "n_neighbors", 1)
         X, self.labels_ = self._training_set(X, y, least_classes=1)
         if self.n_neighbors > len(X):
             raise InputError(f"n_neighbors is {self.n_neighbors}, but n_samples = {len(X)}")
@@ -83,7 +84,7 @@ class NearestNeighbours(Classifier):
         (n, k), known = indices.shape, len(self.labels_)
         graph = csr_array((distances.ravel(), indices.ravel(), np.arange(n + 1) * k), (n, known))
         voter = KNeighborsClassifier(k, weights=self.weights, metric="precomputed")
-        return voter.fit(csr_array((known, known)), self.labels_).predict_proba(graph)
+        return voter.fit(eye_array(known, format="csr"), self.labels_).predict_proba(graph)
 
     def predict(self, X: Any) -> np.ndarray:
         shares = self.predict_proba(X)

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
+from partsmodel._checks import real, whole
 from partsmodel._core import topics as _kernel
 from partsmodel._threads import ordered_map
 from partsmodel.baselines._arrays import padded
-from partsmodel.baselines._checks import check_integer, check_positive
 from partsmodel.errors import InputError
 
 FLOOR = 1e-15  # the least probability, as in the kernel
@@ -91,11 +91,8 @@ class _Run:
                 self.finished = True
                 return
             _kernel.update_topics(self.present[1], counts.n_topics, by_word)
-            self.previous, self.present, self.following = (
-                self.present,
-                self.following,
-                self.previous,
-            )
+            spare, self.previous = self.previous, self.present
+            self.present, self.following = self.following, spare
 
 
 class PLSA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -136,11 +133,11 @@ class PLSA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        check_integer("n_components", self.n_components, 1, 10_000)
-        check_integer("max_iter", self.max_iter)
-        check_positive("tol", self.tol, zero=True)
+        whole(self.n_components, "n_components", 1, 10_000)
+        whole(self.max_iter, "max_iter", 1)
+        real(self.tol, "tol")
         starts = (8 if self.tol else 1) if self.n_init is None else self.n_init
-        check_integer("n_init", starts)
+        whole(starts, "n_init", 1)
         counts = self._counts(X, reset=True)
         if not counts.total:
             raise InputError("every count is zero")

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
+from partsmodel._checks import real, whole
 from partsmodel._core import histograms as _kernel
 from partsmodel._threads import ordered_map
 from partsmodel.baselines._arrays import as_rows, as_set_pair, as_sets
-from partsmodel.baselines._checks import check_integer, check_positive
 from partsmodel.errors import InputError
 
 ROWS_AT_ONCE = 64
@@ -30,8 +30,8 @@ class PyramidGrid:
     @classmethod
     def covering(cls, sets: Any, levels: int = 5, shifts: int = 3, random_state: Any = 0) -> Self:
         """Randomly shifted pyramids whose largest cubes are as wide as the data."""
-        check_integer("levels", levels, 1, 50)
-        check_integer("shifts", shifts, 1, 1000)
+        whole(levels, "levels", 1, 50)
+        whole(shifts, "shifts", 1, 1000)
         points = np.concatenate(as_sets(sets, "sets"), dtype=float)
         if not len(points):
             raise InputError("every set is empty")
@@ -74,8 +74,8 @@ def pyramid_match_kernel(
     sets = a if a is b else a + b
     points = np.concatenate(sets, dtype=float)
     origins = as_rows(grid.origins, "the grid's origins").astype(float)
-    check_positive("the grid's side", grid.side)
-    check_integer("the grid's levels", grid.levels, 1, 50)
+    real(grid.side, "the grid's side", 1e-100)
+    whole(grid.levels, "the grid's levels", 1, 50)
     if origins.shape[1] != points.shape[1] or not len(origins):
         raise InputError(f"the grid's origins are {origins.shape}, for {points.shape[1]}-d points")
     sizes = np.array([len(vectors) for vectors in sets])

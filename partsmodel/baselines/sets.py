@@ -8,8 +8,8 @@ from sklearn.decomposition import PCA
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from partsmodel._checks import real, whole
 from partsmodel._threads import ordered_map
-from partsmodel.baselines._checks import check_integer, check_positive
 from partsmodel.baselines._extraction import Channel, Images, ImageTransformer, each_image
 from partsmodel.baselines.bag import cluster
 from partsmodel.datasets.images import ImageSource
@@ -28,7 +28,7 @@ class FeatureSets(ImageTransformer):
         self,
         n_components: int | None = 8,
         *,
-        position_weight: float = 0.5,
+        position_weight: float = 1.0,
         channel: Channel = ("dense", "rootsift"),
         step: int = 8,
         sizes: Sequence[int] = (16,),
@@ -48,14 +48,14 @@ class FeatureSets(ImageTransformer):
     def fit(self, X: Images, y: Any = None) -> Self:
         """Learn the principal components from a sample of the images."""
         self._check_extraction([self.channel])
-        check_positive("position_weight", self.position_weight, zero=True)
+        real(self.position_weight, "position_weight")
         self.pca_ = None
         if self.n_components is not None:
             random = check_random_state(self.random_state)
             (sample,) = self._sample(X, [self.channel], 20_000, random)
-            check_integer("n_components", self.n_components, 1, min(sample.shape))
+            count = min(whole(self.n_components, "n_components", 1, sample.shape[1]), len(sample))
             with np.errstate(invalid="ignore"):  # flat images leave no variance to explain
-                self.pca_ = PCA(self.n_components, svd_solver="covariance_eigh").fit(sample)
+                self.pca_ = PCA(count, svd_solver="covariance_eigh").fit(sample)
         return self
 
     def transform(self, X: Images) -> list[np.ndarray]:
@@ -90,7 +90,7 @@ class Signatures(FeatureSets):
         n_clusters: int = 16,
         *,
         n_components: int | None = 32,
-        position_weight: float = 0.5,
+        position_weight: float = 1.0,
         channel: Channel = ("dense", "rootsift"),
         step: int = 8,
         sizes: Sequence[int] = (16,),
@@ -111,7 +111,7 @@ class Signatures(FeatureSets):
         self.n_clusters = n_clusters
 
     def fit(self, X: Images, y: Any = None) -> Self:
-        check_integer("n_clusters", self.n_clusters)
+        whole(self.n_clusters, "n_clusters", 1)
         self.seed_ = check_random_state(self.random_state).randint(2**31 - 1)
         return super().fit(X)
 

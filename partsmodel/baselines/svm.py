@@ -11,11 +11,12 @@ from scipy import optimize, sparse
 from sklearn import config_context
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import SVC
-from sklearn.utils import compute_class_weight, gen_batches
+from sklearn.utils import compute_sample_weight, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
+from partsmodel._checks import real, whole
 from partsmodel._threads import ordered_map
-from partsmodel.baselines._checks import check_choice, check_integer, check_positive
+from partsmodel.baselines._checks import TINY, one_of
 from partsmodel.baselines._classifier import Classifier, best_class, take
 from partsmodel.baselines.distances import chi2_distances, intersection_kernel
 from partsmodel.baselines.pyramid_match import PyramidGrid, pyramid_match_kernel
@@ -33,7 +34,7 @@ class _SVM(Classifier):
 
     C: float
     multi_class: str
-    class_weight: Any
+    balanced: bool
     n_jobs: int | None
 
     def predict(self, X: Any) -> np.ndarray:
@@ -68,8 +69,8 @@ class _SVM(Classifier):
         raise NotImplementedError
 
     def _prepare(self, X: Any, y: ArrayLike) -> tuple[Any, np.ndarray]:
-        check_positive("C", self.C)
-        check_choice("multi_class", self.multi_class, ("ovr", "ovo"))
+        real(self.C, "C", TINY)
+        one_of(self.multi_class, "multi_class", ("ovr", "ovo"))
         X, labels = self._training_set(X, y)
         if len(labels) > MOST_EXAMPLES:
             raise InputError(
@@ -86,11 +87,7 @@ class _SVM(Classifier):
 
     def _solve(self, gram: np.ndarray, labels: np.ndarray) -> tuple[Any, np.ndarray]:
         """Sparse (machines, examples) signed dual variables, and the intercepts."""
-        weights = compute_class_weight(
-            self.class_weight, classes=self.classes_, y=self.classes_[labels]
-        )[labels]
-        if not (weights > 0).all():
-            raise InputError(f"class weights must be positive, not {self.class_weight!r}")
+        weights = compute_sample_weight("balanced" if self.balanced else None, labels)
         if not np.isfinite(gram.sum()):
             raise InputError("the kernel overflows: scale the features down")
 
@@ -112,14 +109,14 @@ class _SVM(Classifier):
         duals, self.intercept_ = self._solve(gram, labels)
         self.support_ = np.unique(duals.indices)
         self.support_labels_ = self.classes_[labels[self.support_]]
-        self.dual_coef_ = duals[:, self.support_] / scale
+        self.dual_coef_ = duals[:, self.support_].sorted_indices() / scale
 
 
 class LinearSVM(_SVM):
     """A linear SVM, solved in the dual, which suits long histograms.
 
     C applies to features scaled to unit total variance, so it need not change with their units.
-    `multi_class` and `class_weight` are as in `KernelSVM`. The model is `coef_` and `intercept_`.
+    `multi_class` and `balanced` are as in `KernelSVM`. The model is `coef_` and `intercept_`.
     """
 
     def __init__(
@@ -127,12 +124,12 @@ class LinearSVM(_SVM):
         *,
         C: float = 3.0,
         multi_class: str = "ovr",
-        class_weight: Any = None,
+        balanced: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.C = C
         self.multi_class = multi_class
-        self.class_weight = class_weight
+        self.balanced = balanced
         self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -161,7 +158,7 @@ class KernelSVM(_SVM):
     channels : for "chi2" and "euclidean", how many equal runs of columns, or the width of each.
     channel_weights : None for equal weights, a list, or "learn" for multiple kernel learning.
     multi_class : "ovr" (one against the rest) or "ovo" (one against one).
-    class_weight : None, "balanced", or a factor on C for each label.
+    balanced : weight each class inversely to its size.
     ground : (bins, bins) costs, with which "emd" takes histograms.
     grid : the `PyramidGrid` of "pyramid_match". By default, one that covers the training sets.
 
@@ -181,7 +178,7 @@ class KernelSVM(_SVM):
         channels: int | Sequence[int] = 1,
         channel_weights: str | Sequence[float] | None = None,
         multi_class: str = "ovr",
-        class_weight: Any = None,
+        balanced: bool = False,
         ground: ArrayLike | None = None,
         grid: PyramidGrid | None = None,
         n_jobs: int | None = None,
@@ -192,14 +189,14 @@ class KernelSVM(_SVM):
         self.channels = channels
         self.channel_weights = channel_weights
         self.multi_class = multi_class
-        self.class_weight = class_weight
+        self.balanced = balanced
         self.ground = ground
         self.grid = grid
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        check_choice("kernel", self.kernel, KERNELS)
-        check_positive("gamma", self.gamma)
+        one_of(self.kernel, "kernel", KERNELS)
+        real(self.gamma, "gamma", TINY)
         X, labels = self._prepare(X, y)
         if self.kernel in GAUSSIANS:
             self._train(self._fit_gaussian(X, labels), labels)
@@ -255,7 +252,7 @@ class KernelSVM(_SVM):
     def _channel_edges(self) -> np.ndarray:
         columns, widths = self.n_features_in_, np.ravel(self.channels).tolist()
         for width in widths:
-            check_integer("channels", width, 1, columns)
+            whole(width, "channels", 1, columns)
         if isinstance(self.channels, Integral):
             widths = [columns // widths[0]] * widths[0]
         if sum(widths) != columns:
@@ -267,12 +264,12 @@ class KernelSVM(_SVM):
         count = 1 if self.kernel == "emd" else len(self._channel_edges()) - 1
         weights, given = np.full(count, 1 / count), self.channel_weights
         if isinstance(given, str):
-            check_choice("channel_weights", given, ("learn",))
+            one_of(given, "channel_weights", ("learn",))
         elif given is not None:
             if np.shape(given) != (count,):
                 raise InputError(f"channel_weights must be {count} numbers, not {given!r}")
             for weight in given:
-                check_positive("a channel's weight", weight, zero=True)
+                real(weight, "a channel's weight")
             weights = np.array(given, float)
         distances, pairs = list(self._distances(X, X)), len(labels) * (len(labels) - 1)
         self.mean_distances_ = np.array([d.sum(dtype=float) / pairs or 1 for d in distances])

@@ -52,16 +52,14 @@ class _Transport:
             rows = as_pair(x, y, signed=False)
             bins = np.arange(rows[0].shape[1])
             if self.ground.shape != (len(bins),) * 2:
-                raise InputError(
-                    f"ground must be {len(bins)} x {len(bins)}, one cost a pair of bins"
-                )
+                raise InputError(f"ground must be {len(bins)} x {len(bins)}, to match the bins")
             if not len(rows[0]) * len(rows[1]):
                 raise InputError("there are no histograms to compare")
             self.x, self.y = (_Piles(list(z), [bins] * len(z)) for z in rows)
         self.shape = len(self.x.weights), len(self.y.weights)
 
     def costs(self, i: int, first: int, stop: int) -> np.ndarray:
-        """Ground distances, with a row for each cluster of y[first:stop] and a column for x[i]'s."""
+        """Ground distances: a row for each cluster of y[first:stop] and a column for x[i]'s."""
         span = self.y.span(first, stop)
         sources, targets = self.x.places[self.x.span(i, i + 1)], self.y.places[span]
         if self.ground is not None:

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from partsmodel.cli.baselines import baselines
 from partsmodel.errors import InputError
 
 
@@ -11,6 +12,9 @@ from partsmodel.errors import InputError
 @click.version_option(package_name="partsmodel")
 def command() -> None:
     """Train and run pose estimators made of parts."""
+
+
+command.add_command(baselines)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -19,7 +19,7 @@ Floats = NDArray[np.float32]
 LARGEST_PATCH = 1024
 CONTRAST = 2.0  # a SIFT patch with less gradient than this, in grey levels, fades to zero
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_OPPONENT = np.array([[1, 1, 1], [3, -3, 0], [1.5, 1.5, -3]], np.float32).T / (3 * 255)
+_OPPONENT = np.array([[1, 1, 1], [3, -3, 0], [1.5, 1.5, -3]], np.float32) / (3 * 255)
 _BELL = np.exp(-((np.arange(4) - 1.5) ** 2) / 8)  # a Gaussian of half the patch, at each cell
 _WINDOW = np.repeat(np.outer(_BELL, _BELL), 8).astype(np.float32)
 
@@ -64,7 +64,7 @@ def _pool(maps: Floats, corners: np.ndarray, size: int) -> Floats:
 
 def _sift(image: np.ndarray, corners: np.ndarray, size: int, root: bool) -> Floats:
     maps = np.empty((*image.shape[:2], 8), np.float32)
-    _kernel.orientations(blur(grey(image), size / 24), maps)
+    _kernel.orientations(blur(grey(image), size / 48), maps)
     out = _pool(maps, corners, size)
     _kernel.normalise(out, _WINDOW, CONTRAST * 16 / size, root)
     return out
@@ -82,13 +82,15 @@ def _hog(image: np.ndarray, corners: np.ndarray, size: int) -> Floats:
 
 
 def _colour(image: np.ndarray, corners: np.ndarray, size: int) -> Floats:
-    maps = np.zeros((*image.shape[:2], 8), np.float32)
-    maps[..., :3] = image @ _OPPONENT if image.ndim == 3 else image[..., None] * _OPPONENT.sum(0)
-    maps[..., 3:6] = maps[..., :3] ** 2
-    cells = _pool(maps, corners, size).reshape(-1, 16, 8)
-    means = cells[..., :3]
-    deviations = np.sqrt(np.maximum(cells[..., 3:6] - means**2, 0))
-    return np.concatenate([means, deviations], axis=2).reshape(len(corners), -1)
+    pixels = image.reshape(image.shape[0] * image.shape[1], -1).T.astype(np.float32)
+    colours = (_OPPONENT if image.ndim == 3 else _OPPONENT.sum(axis=1, keepdims=True)) @ pixels
+    maps = np.zeros((pixels.shape[1], 8), np.float32)
+    for k, plane in enumerate([*colours, *colours**2]):
+        maps[:, k] = plane
+    cells = _pool(maps.reshape(*image.shape[:2], 8), corners, size).reshape(-1, 16, 8)
+    out = cells[..., :6].swapaxes(1, 2).reshape(-1, 96)
+    out[:, 48:] = np.sqrt(np.maximum(out[:, 48:] - out[:, :48] ** 2, 0))
+    return out
 
 
 DESCRIPTORS: dict[str, tuple[int, Callable[[np.ndarray, np.ndarray, int], Floats]]] = {
@@ -107,7 +109,7 @@ def describe(image: ArrayLike, frames: ArrayLike, kind: str = "sift") -> Floats:
       for a nearly flat patch.
     - "rootsift": the same with square roots, so that Euclidean distance is Hellinger's.
     - "hog": the 2 x 2 cells of `hog` nearest to the patch.
-    - "colour": mean and deviation of three opponent colours in each of 4 x 4 cells.
+    - "colour": 4 x 4 cells of the means of three opponent colours, then of their deviations.
     """
     if kind not in DESCRIPTORS:
         raise InputError(f"the descriptor must be one of {', '.join(DESCRIPTORS)}, not {kind!r}")
@@ -115,7 +117,7 @@ def describe(image: ArrayLike, frames: ArrayLike, kind: str = "sift") -> Floats:
     shaped = pixels.ndim >= 2 and pixels.shape[2:] in ((), (3,)) and pixels.size
     if not shaped or pixels.dtype.kind not in "buif":
         raise InputError(
-            f"an image must be numbers shaped (H, W) or (H, W, 3), not {pixels.dtype} {pixels.shape}"
+            f"an image must be (H, W) or (H, W, 3) numbers, not {pixels.dtype} {pixels.shape}"
         )
     if pixels.dtype != np.uint8 and not np.abs(pixels).max() < np.float32(1e9):
         raise InputError("the image holds NaN, infinite or huge values")
