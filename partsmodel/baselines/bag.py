@@ -19,6 +19,7 @@ from partsmodel.datasets.images import ImageSource, load_image
 from partsmodel.features.descriptors import describe
 
 SAMPLES_PER_WORD = 100
+LEAST_SAMPLES = 80_000
 FRAMES_AT_ONCE = 50_000
 _POOLS = ThreadpoolController()
 
@@ -66,7 +67,7 @@ class BagOfFeatures(ImageTransformer):
 
     def __init__(
         self,
-        n_words: int = 800,
+        n_words: int = 1200,
         *,
         levels: int = 2,
         channels: Sequence[Channel] = (("dense", "rootsift"),),
@@ -93,7 +94,8 @@ class BagOfFeatures(ImageTransformer):
         whole(self.levels, "levels", 0, 4)
         self._check_extraction(self.channels)
         random = check_random_state(self.random_state)
-        samples = self._sample(X, self.channels, SAMPLES_PER_WORD * self.n_words, random)
+        count = max(SAMPLES_PER_WORD * self.n_words, LEAST_SAMPLES)
+        samples = self._sample(X, self.channels, count, random)
         centres = [cluster(sample, self.n_words, random).cluster_centers_ for sample in samples]
         # With fewer descriptors than words, the spare words repeat others and are never chosen.
         self.vocabularies_ = [np.resize(c, (self.n_words, c.shape[1])) for c in centres]

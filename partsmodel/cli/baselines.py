@@ -22,7 +22,7 @@ ROW = "{:<19}{:<12}{:>9}{:>14}{:>23}{:>12}"
     type=click.Path(dir_okay=False, path_type=Path),
     help="Draw the most accurate classifier's confusion matrix, as .png, .jpg, .svg or .pdf.",
 )
-@click.option("--words", type=click.IntRange(1, 20_000), help="Vocabulary size.  [default: 800]")
+@click.option("--words", type=click.IntRange(1, 20_000), help="Vocabulary size.  [default: 1200]")
 @click.option("--levels", type=click.IntRange(0, 4), help="Spatial pyramid levels.  [default: 2]")
 @click.option("--jobs", type=int, help="Threads.  [default: every core]")
 def baselines(
