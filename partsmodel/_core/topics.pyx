@@ -119,7 +119,7 @@ def sparse_step(
     """Write the next P(topic | image) to `updated`; return the present log-likelihood.
 
     `counts` is compressed rows (int64 starts, int32 words, float32 counts), `mixtures` is (images,
-    topics) and `topics` (words, topics). `by_word`, unless None, gathers what `update_topics` needs.
+    topics) and `topics` (words, topics). `by_word`, if given, gathers what `update_topics` needs.
     """
     cdef const int64_t[::1] starts = counts[0]
     cdef const int32_t[::1] words = counts[1]

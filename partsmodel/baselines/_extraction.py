@@ -27,6 +27,8 @@ SAMPLED_IMAGES = 500
 def each_image(images: Images) -> Iterator[ImageSource]:
     if isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
         raise InputError(f"expected a list of images or of their paths, not {images!r}")
+    if isinstance(images, np.ndarray) and images.shape[2:] in ((3,), (4,)):
+        raise InputError(f"an array shaped {images.shape} is one colour image: put it in a list")
     return iter(images)
 
 

@@ -143,7 +143,8 @@ class AdaBoost(Classifier):
             weights = np.repeat(weights[:, None], count, axis=1)
             weights.put(truth, 0)
         self.estimators_: list[Any] = []
-        votes, errors = [], []
+        votes: list[float] = []
+        errors = []
         for _ in range(self.n_estimators):
             weights *= 1 / weights.sum()
             by_example = weights @ np.ones(count) if pseudo else weights

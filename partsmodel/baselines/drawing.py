@@ -20,6 +20,7 @@ MOST_NUMBERED_CLASSES = 30
 def draw_topics(image: ImageSource, bag: BagOfFeatures, plsa: PLSA) -> Image.Image:
     """The image in grey, with a dot on each visual word in the colour of its likeliest topic.
 
+    Where patches of several sizes share a centre, the first is shown.
     Up to ten topics take matplotlib's "tab10" colours in order; more are spread over "turbo".
     """
     from matplotlib import colormaps
@@ -31,10 +32,11 @@ def draw_topics(image: ImageSource, bag: BagOfFeatures, plsa: PLSA) -> Image.Ima
     palette = colormaps["tab10"] if count <= 10 else colormaps["turbo"].resampled(count)
     picture = Image.fromarray(pixels).convert("L").convert("RGB")
     canvas = ImageDraw.Draw(picture, "RGBA")
-    spacing = np.sqrt(picture.width * picture.height / len(np.unique(frames[:, :2], axis=0)))
-    radius = min(0.3 * spacing, 0.01 * max(picture.size))
-    for (x, y, _), colour in zip(frames, palette(topics, 0.8, bytes=True).tolist(), strict=True):
-        canvas.circle((x, y), radius, tuple(colour))
+    places, first = np.unique(frames[:, :2].round(), axis=0, return_index=True)
+    spacing = np.sqrt(picture.width * picture.height / len(places))
+    radius = max(int(min(0.25 * spacing, 0.01 * max(picture.size))), 1)
+    for place, colour in zip(places, palette(topics[first], 0.8, bytes=True), strict=True):
+        canvas.circle(place.tolist(), radius, tuple(colour.tolist()))
     return picture
 
 
