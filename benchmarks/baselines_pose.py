@@ -12,7 +12,6 @@ Buffy's test frames, beside the labelled person. Some of those show unlabelled p
 
 import os
 import sys
-import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -21,11 +20,10 @@ import numpy as np
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-import partsmodel
+from partsmodel import PoseEstimator, load_poses
 from partsmodel.baselines import BagOfFeatures
 from partsmodel.baselines.comparison import compare
 from partsmodel.datasets.images import image_size, list_images, load_image
-from partsmodel.datasets.loading import load_poses
 
 SIDE = 160
 SVMS = ["svm-chi2", "svm-linear", "svm-pyramid-match", "svm-emd"]
@@ -66,12 +64,8 @@ def backgrounds(paths, random):
 
 
 def parts_model(poses, negatives, windows):
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{i}.png") for i in range(len(negatives))]
-        for window, path in zip(negatives, paths, strict=True):
-            Image.fromarray(window).save(path)
-        start = time.perf_counter()
-        estimator = partsmodel.PoseEstimator().fit(poses, backgrounds=paths)
+    start = time.perf_counter()
+    estimator = PoseEstimator().fit(poses, backgrounds=negatives)
     middle = time.perf_counter()
     scores = estimator.decision_function(windows)
     return scores, middle - start, (time.perf_counter() - middle) / len(windows)
