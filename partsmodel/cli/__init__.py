@@ -1,9 +1,12 @@
 """The `partsmodel` command. A subcommand imports the library only when it runs."""
 
 import sys
+import warnings
 
 import click
 
+from partsmodel.cli import demo, evaluate, predict, train
+from partsmodel.cli._terminal import show_warning
 from partsmodel.errors import InputError
 
 
@@ -13,10 +16,18 @@ def command() -> None:
     """Train and run pose estimators made of parts."""
 
 
+command.add_command(demo.demo)
+command.add_command(train.train)
+command.add_command(predict.predict)
+command.add_command(evaluate.evaluate)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. A mistake gets one line and a non-zero exit, with no traceback."""
     try:
-        sys.exit(command.main(arguments, "partsmodel", standalone_mode=False))
+        with warnings.catch_warnings():
+            warnings.showwarning = show_warning
+            sys.exit(command.main(arguments, "partsmodel", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)

@@ -1,0 +1,39 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+
+import click
+
+PATH = click.Path(path_type=Path, readable=False)  # the library says what is wrong with a file
+
+
+def _category(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> str | int | None:
+    return int(text) if text and text.isdecimal() else text
+
+
+category = click.option(
+    "--category", metavar="NAME", callback=_category, help="The COCO category, by name or id."
+)
+images = click.option(
+    "--images",
+    metavar="DIR",
+    type=PATH,
+    help="Where the annotations' images are, if they are not found near them.",
+)
+min_score = click.option(
+    "--min-score",
+    metavar="SCORE",
+    default=0.0,
+    show_default=True,
+    help="Leave out poses that score less. With -inf, every image gets a pose.",
+)
+jobs = click.option(
+    "-j",
+    "--jobs",
+    metavar="N",
+    default=-1,
+    help="Threads; all cores by default. The result does not depend on it.",
+)
+quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
