@@ -58,8 +58,8 @@ def overlay_paths(paths: Sequence[Path], folder: Path) -> dict[Path, Path]:
             stem = f"{path.absolute().parent.name}_{path.stem}".lstrip(".")
             name = stem + _overlay_suffix(path)
             while name.casefold() in taken:
-                tries[stem] += 1
-                name = f"{stem}_{tries[stem] + 1}{_overlay_suffix(path)}"
+                tries[stem.casefold()] += 1
+                name = f"{stem}_{tries[stem.casefold()] + 1}{_overlay_suffix(path)}"
             taken.add(name.casefold())
             names[path] = name
     return {path: folder / name for path, name in names.items()}

@@ -13,6 +13,12 @@ def _category(
     return int(text) if text and text.isdecimal() else text
 
 
+def _jobs(context: click.Context, option: click.Parameter, count: int) -> int:
+    if count < 1 and count != -1:
+        raise click.BadParameter("it must be at least 1, or -1 for all cores")
+    return count
+
+
 category = click.option(
     "--category", metavar="NAME", callback=_category, help="The COCO category, by name or id."
 )
@@ -34,6 +40,7 @@ jobs = click.option(
     "--jobs",
     metavar="N",
     default=-1,
+    callback=_jobs,
     help="Threads; all cores by default. The result does not depend on it.",
 )
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")

@@ -75,7 +75,7 @@ class Meter:
     def _print(self, stage: str, done: int, total: int | None, note: str) -> None:
         new_kind = stage.partition(",")[0] != self._stage.partition(",")[0]
         pause = PAUSE if stage == self._stage else STAGE_PAUSE
-        if new_kind or time.monotonic() - self._shown >= pause:
+        if done != total and (new_kind or time.monotonic() - self._shown >= pause):
             self._stage, self._shown = stage, time.monotonic()
             line = f"{stage}: {done}" + (f"/{total}" if total else "")
             click.echo(f"{line}, {note}" if note else line, err=True)

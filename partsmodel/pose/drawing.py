@@ -23,7 +23,7 @@ _LAYER_PIXELS = 2_000_000  # Pillow does not smooth edges, so a pose is drawn la
 
 def keypoint_colours(count: int) -> list[Colour]:
     """A colour for each keypoint, with neighbours in the list far apart in hue."""
-    shades = (hsv_to_rgb(number * 0.382 % 1, 0.8, 255) for number in range(count))
+    shades = (hsv_to_rgb(number * 0.382 % 1, 0.7, 255) for number in range(count))
     return [(round(red), round(green), round(blue)) for red, green, blue in shades]
 
 
