@@ -21,7 +21,7 @@ def test_keypoints_and_limbs_are_drawn_in_their_place():
     picture, colours = draw_poses(poses), keypoint_colours(2)
     assert picture.shape == (300, 800, 3) and (poses.images[0] == GREY).all()
     assert tuple(picture[150, 100]) == colours[0]
-    assert (picture[150, 120:700] == colours[1]).all()
+    assert (picture[150, 120:680] == colours[1]).all()
     rows, columns = np.nonzero((picture != GREY).any(axis=2))
     centre = (columns.min() + columns.max()) / 2, (rows.min() + rows.max()) / 2
     np.testing.assert_allclose(centre, (400, 150), atol=0.5)

@@ -119,7 +119,7 @@ def test_grey_and_colour_mix(trained, few):
     assert min(recall(estimator, grey), recall(estimator, few), recall(trained, grey)) > 0.7
 
 
-@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("count", [1, 2, 4])
 def test_very_few_images(signers, count):
     data = signers.subset(slice(count))
     assert small().fit(data).score(data) > 0.8
