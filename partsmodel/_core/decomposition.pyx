@@ -219,7 +219,7 @@ cdef class Decomposition(Dual):
         cdef int parent = term.graph.parts[a].parent, _step, i, f, up, down, k, j
         cdef float gain, best, curve, slope, winning_curve = 1
         cdef double moved
-        for _step in range(self.steps if node.n_pairs > 1 else 0):
+        for _step in range(max(self.steps, node.n_pairs // 3) if node.n_pairs > 1 else 0):
             best, up = -INFINITY, -1
             for i in range(node.n_pairs):
                 k, j, gain = pairs[i].parent, pairs[i].child, 0

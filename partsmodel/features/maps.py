@@ -12,6 +12,8 @@ from partsmodel.features.gradients import HOG_CHANNELS
 from partsmodel.features.skin import SkinModel
 from partsmodel._tuning import K
 
+PIXELS_A_CELL = K("STRIDE", 5)
+
 
 class Features(Protocol):
     """Turns a uint8 image, (H, W) or (H, W, 3), into an (H // stride, W // stride, channels) map."""
@@ -22,17 +24,25 @@ class Features(Protocol):
     def __call__(self, image: np.ndarray) -> np.ndarray: ...
 
 
+def soft_hog(image: np.ndarray, cell_size: int, spare: int = 0) -> np.ndarray:
+    """HOG of a uint8 image that leaves faint texture faint, with `spare` more channels to fill."""
+    planes = np.atleast_3d(image).transpose(2, 0, 1)
+    shape = (image.shape[0] // cell_size, image.shape[1] // cell_size, HOG_CHANNELS + spare)
+    out = np.empty(shape, np.float32)
+    _kernel.hog(planes, cell_size, K("FLOOR", 1.0) * cell_size**4, out)
+    return out
+
+
 @dataclass(frozen=True, eq=False)
 class HogSkin:
     skin: SkinModel
-    stride: int = K("STRIDE", 5)
+    stride: int = PIXELS_A_CELL
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         planes = np.ascontiguousarray(np.atleast_3d(image).transpose(2, 0, 1))
         s = self.skin.shares(planes, self.stride)
         extra = [s[..., 0], s[..., 0] ** 2] + [s[..., int(c)] for c in K("EXTRA", "")]
-        out = np.empty((*s.shape[:2], HOG_CHANNELS + len(extra)), np.float32)
-        _kernel.hog(planes, self.stride, K("FLOOR", 1.0) * self.stride**4, out)
+        out = soft_hog(image, self.stride, len(extra))
         for i, e in enumerate(extra):
             out[..., HOG_CHANNELS + i] = e * K("SKINW", 0.5)
         return out

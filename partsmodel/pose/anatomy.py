@@ -15,6 +15,7 @@ from partsmodel.pose.views import as_complex
 
 CELLS_A_LIMB = K("CELLS", 7.0)
 CELLS_A_BODY = (12, 40)  # bounds on the number of cells across a whole instance
+TURNS = np.radians([6, 20])  # bounds on `Anatomy.turn` for an upright subject
 MAX_KEYPOINTS = 200
 SAMPLE = 500  # instances that stand for all, wherever pairs of them or of keypoints are compared
 NEIGHBOURS = 5
@@ -29,6 +30,7 @@ class Anatomy:
     solid: list[bool]  # for each edge, whether the body runs along it
     mirror: np.ndarray | None  # each keypoint's twin, if a mirror image is a valid pose
     any_heading: bool
+    turn: float  # radians either way, by which training copies may be turned
 
     @property
     def shapes(self) -> np.ndarray:
@@ -36,7 +38,7 @@ class Anatomy:
         return self.points / self.cells[:, None]
 
 
-def study(data: Poses) -> Anatomy:
+def study(data: Poses, any_heading: bool | None = None) -> Anatomy:
     """Instances with under two distinct keypoints, or wildly out of proportion, are left out."""
     names = data.skeleton.names
     if not 2 <= len(names) <= MAX_KEYPOINTS:
@@ -56,13 +58,16 @@ def study(data: Poses) -> Anatomy:
         sizes = np.full(len(rows), np.median(sizes))
     shapes = points[rows] / sizes[:, None]
     headings = _headings(shapes)
-    any_heading = bool(np.mean(abs(np.angle(headings)) > np.pi / 3) > 0.25)
+    tilts = abs(np.angle(headings))
+    if any_heading is None:
+        any_heading = bool(np.mean(tilts > np.radians(40)) > 0.2)
     turns = headings[:, None] if any_heading else 1
     upright = _fill_in(shapes / turns)
     edges, solid = _tree(upright, data.skeleton.edges)
     extent = np.median(_extent(upright))
     limb = np.mean([np.median(abs(upright[:, a] - upright[:, b])) for a, b in edges])
-    cell = np.clip(limb / CELLS_A_LIMB, extent / CELLS_A_BODY[1], extent / CELLS_A_BODY[0])
+    across = np.clip(max(CELLS_A_LIMB * extent / max(limb, 1e-9), K('PERK', 2.0) * len(names)), *CELLS_A_BODY)
+    cell = extent / across
     twins = np.array(data.skeleton.mirror or range(len(names)))
     return Anatomy(
         rows=rows,
@@ -72,6 +77,7 @@ def study(data: Poses) -> Anatomy:
         solid=solid,
         mirror=twins if _symmetric(upright, twins, any_heading) else None,
         any_heading=any_heading,
+        turn=np.pi if any_heading else float(np.clip(np.percentile(tilts, 80), *TURNS)),
     )
 
 

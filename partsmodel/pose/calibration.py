@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from partsmodel.datasets.poses import Poses
+from partsmodel.errors import InputError
 from partsmodel.pose import metrics
 from partsmodel.pose.model import Instance
 from partsmodel.pose.views import as_pairs
 
-MISSED = 2  # percent of the instances found that may fall below the threshold
+MISSED = 2  # percent of the true instances that may fall below the threshold
+HIGHEST = 0.3  # the threshold is no further than this from a typical false score to a true one
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,30 +30,48 @@ def _evidence(instance: Instance) -> np.ndarray:
     return np.column_stack([instance.evidence, np.full(len(instance.points), instance.score)])
 
 
-def calibrate(truth: Poses, found: Sequence[Sequence[Instance]]) -> Calibration:
-    """`found` has a few instances for each of the truth's images, whatever their scores."""
+class Outcome:
+    """A few instances that a model found in each of the truth's images, whatever their scores.
+
+    Scores differ between models, so they are compared on a standard scale: 0 is a typical false
+    pose, and 1 is `true_score`, the mean of the model's own training poses.
+    """
+
+    def __init__(self, truth: Poses, found: Sequence[Sequence[Instance]], true_score: float):
+        self.instances = [instance for some in found for instance in some]
+        if not self.instances:
+            raise InputError("no pose fits in any training image: check the keypoints' units")
+        scores = np.array([instance.score for instance in self.instances])
+        predicted = Poses(
+            truth.images,
+            truth.skeleton,
+            np.repeat(np.arange(len(found)), [len(some) for some in found]),
+            as_pairs(np.array([instance.points for instance in self.instances])),
+            np.ones((len(scores), len(truth.skeleton.names))),
+            scores,
+        )
+        self.result = metrics.evaluate(truth, predicted)
+        # An instance that was missed counts against the best pose of its image.
+        best = np.searchsorted(predicted.image_index, truth.image_index).clip(max=len(scores) - 1)
+        self.rows = np.where(self.result.matches >= 0, self.result.matches, best)
+        false = np.delete(scores, self.rows)
+        self.zero = float(np.median(false)) if len(false) else true_score - 1
+        self.unit = max(true_score - self.zero, float(np.median(scores[self.rows])) - self.zero, 1e-6)
+        self.standard = (scores - self.zero) / self.unit
+
+
+def calibrate(trial: Outcome, final: Outcome) -> Calibration:
+    """Fit on the trial's outcome, for use with the final model's scores."""
     from sklearn.linear_model import LogisticRegression
 
-    instances = [instance for some in found for instance in some]
-    k = len(truth.skeleton.names)
-    scores = np.array([instance.score for instance in instances])
-    predicted = Poses(
-        truth.images,
-        truth.skeleton,
-        np.repeat(np.arange(len(found)), [len(some) for some in found]),
-        as_pairs(np.array([instance.points for instance in instances])),
-        np.ones((len(instances), k)),
-        scores,
-    )
-    result = metrics.evaluate(truth, predicted)
-    matched = result.matches >= 0
-    # An instance that was missed counts against the best pose of its image.
-    firsts = np.searchsorted(predicted.image_index, truth.image_index).clip(max=len(scores) - 1)
-    rows = np.where(matched, result.matches, firsts)
-    labelled = ~np.isnan(result.errors)
-    right = (result.errors <= metrics.PCK_THRESHOLD * result.sizes[:, None])[labelled]
-    evidence = np.array([_evidence(instances[row]) for row in rows])[labelled]
-    centre, spread = evidence.mean(axis=0), evidence.std(axis=0) + 1e-6
+    errors = trial.result.errors
+    labelled, k = ~np.isnan(errors), errors.shape[1]
+    right = (errors <= metrics.PCK_THRESHOLD * trial.result.sizes[:, None])[labelled]
+    scores = final.zero + final.unit * trial.standard
+    evidence = np.array(
+        [_evidence(trial.instances[row]._replace(score=scores[row])) for row in trial.rows]
+    )[labelled]
+    centre, spread = evidence.mean(axis=0), evidence.std(axis=0) + 1e-2
     x = np.column_stack([(evidence - centre) / spread, 0.5 * np.eye(k)[np.nonzero(labelled)[1]]])
     # Half an example of each outcome keeps a flawless or a hopeless trial from giving certainty.
     fit = LogisticRegression(C=1.0, max_iter=1000).fit(
@@ -62,8 +82,6 @@ def calibrate(truth: Poses, found: Sequence[Sequence[Instance]]) -> Calibration:
     slopes = fit.coef_[0, :-k] / spread
     intercepts = fit.intercept_[0] + 0.5 * fit.coef_[0, -k:] - centre @ slopes
 
-    true, false = scores[rows], np.delete(scores, rows)
-    threshold = np.percentile(true, MISSED) - true.std() / 2
-    if len(false):
-        threshold = min(threshold, (np.median(true) + np.median(false)) / 2)
-    return Calibration(float(threshold), slopes, intercepts)
+    true = trial.standard[trial.rows]
+    level = min(np.percentile(true, MISSED) - true.std() / 2, HIGHEST * np.median(true), HIGHEST)
+    return Calibration(final.zero + final.unit * float(level), slopes, intercepts)

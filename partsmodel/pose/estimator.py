@@ -22,19 +22,19 @@ from partsmodel.features.maps import Features
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.learning import ISVM1, ISVM2, DualDecomposition
 from partsmodel.learning.base import Learner
-from partsmodel.learning.problems import Problem
+from partsmodel.learning.problems import Negative, Problem
 from partsmodel._tuning import K
 from partsmodel.pose import metrics
 from partsmodel.pose.anatomy import study
-from partsmodel.pose.calibration import Calibration, calibrate
-from partsmodel.pose.model import PoseModel, Progress, Reporter
+from partsmodel.pose.calibration import Outcome, calibrate
+from partsmodel.pose.model import Instance, PoseModel, Progress, Reporter
 from partsmodel.pose.model_file import load_model, save_model
 from partsmodel.pose.predictor import Images, Predictor, image_list
 from partsmodel.pose.training_set import Training, TrainingSet
 
 LEARNERS = {"dual": DualDecomposition, "isvm1": ISVM1, "isvm2": ISVM2}
 MODELS = {"mixture": "MixtureTraining", "limbs": "LimbsTraining"}
-HELD_OUT = K("HELD", 60)  # the most images that calibration predicts
+HELD_OUT = K("HELD", 48)  # the most images that calibration predicts
 TRIAL_TOL = 0.2
 
 
@@ -47,6 +47,7 @@ class PoseEstimator(BaseEstimator):
     tol           the relative gap to the optimum at which training stops
     C             the weight of each training term; by default it follows from their number
     copies        turned, resized and mirrored views of each instance; by default from the data
+    any_heading   whether the subject may face any way in the picture; by default from the data
     features      your own (see `partsmodel.features.Features`) in place of HOG and skin
     max_poses     the most instances that `predict` returns for an image
     time_limit    seconds after which the learner makes its last sweep
@@ -66,6 +67,7 @@ class PoseEstimator(BaseEstimator):
         *,
         C: float | None = None,
         copies: int | None = None,
+        any_heading: bool | None = None,
         features: Features | None = None,
         max_poses: int = 1,
         time_limit: float | None = None,
@@ -77,6 +79,7 @@ class PoseEstimator(BaseEstimator):
         self.tol = tol
         self.C = C
         self.copies = copies
+        self.any_heading = any_heading
         self.features = features
         self.max_poses = max_poses
         self.time_limit = time_limit
@@ -108,9 +111,12 @@ class PoseEstimator(BaseEstimator):
                 "or a shape out of the model's reach",
                 stacklevel=2,
             )
-        calibration = self._calibrate(subjects, training)
+        trial = self._trial(subjects, training)
         self.learner_ = learner = self._learner(self.tol)
-        model = self._learn(learner, training, training.problem(), "training", report)
+        problem = training.problem()
+        model = self._learn(learner, training, problem, "training", report)
+        images = np.unique(subjects.image_index)
+        final = _outcome(subjects, model, _true_score(learner, problem), images, HELD_OUT // 4)
         parameters = self.get_params(deep=False) | {"features": None, "n_jobs": None}
         parameters["learner"] = next(
             (name for name, kind in LEARNERS.items() if isinstance(learner, kind)), "dual"
@@ -119,7 +125,7 @@ class PoseEstimator(BaseEstimator):
             Skeleton(data.skeleton.names, data.skeleton.edges or tuple(anatomy.edges)),
             data.category_id,
             model,
-            calibration,
+            calibrate(trial, final),
             parameters,
             {"instances": len(used), "skipped": len(self.skipped_)} | _summary(learner),
         )
@@ -132,6 +138,9 @@ class PoseEstimator(BaseEstimator):
         if self.model not in MODELS:
             raise InputError(f"model must be one of {', '.join(MODELS)}, not {self.model!r}")
         self._learner(real(self.tol, "tol"))
+        for name, low in ("C", 1e-12), ("time_limit", 0):
+            if getattr(self, name) is not None:
+                real(getattr(self, name), name, low, 1e12)
         for name, least in ("copies", 1), ("random_state", 0), ("max_poses", 1):
             if getattr(self, name) is not None:
                 whole(getattr(self, name), name, least)
@@ -142,7 +151,7 @@ class PoseEstimator(BaseEstimator):
         check_images(data)
         subjects = TrainingSet(
             data,
-            study(data),
+            study(data, self.any_heading),
             _background_images(backgrounds),
             self.features,
             thread_count(self.n_jobs),
@@ -166,7 +175,7 @@ class PoseEstimator(BaseEstimator):
     ) -> PoseModel:
         learner.C = training.default_C(problem)
         if self.C is not None:  # a trial on fewer terms keeps the same total weight
-            learner.C *= real(self.C, "C") / training.default_C(training.problem())
+            learner.C *= self.C / training.default_C(training.problem())
         learner.fit(
             problem,
             lambda now: report(
@@ -175,28 +184,20 @@ class PoseEstimator(BaseEstimator):
         )
         return training.model(learner.coef_, learner.intercept_)
 
-    def _calibrate(self, subjects: TrainingSet, training: Training) -> Calibration:
+    def _trial(self, subjects: TrainingSet, training: Training) -> Outcome:
         """Train a quick model without some runs of images, and see how it does on those."""
         instances = np.delete(np.arange(len(subjects.image_index)), training.skipped)
         images = np.unique(subjects.image_index[instances])
         held_out = images[np.arange(len(images)) * 16 // len(images) % 4 == 2]
-        if len(images) < 4:
+        if len(images) < 5:
             held_out = images
         else:
             instances = instances[~np.isin(subjects.image_index[instances], held_out)]
         learner = DualDecomposition(tol=TRIAL_TOL, max_sweeps=4, n_jobs=self.n_jobs)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            trial = self._learn(
-                learner, training, training.problem(instances), "trial", subjects.report
-            )
-        truth = subjects.data.subset(held_out[:: len(held_out) // (HELD_OUT + 1) + 1])
-        counts = np.bincount(truth.image_index, minlength=len(truth.images))
-
-        def find(index: int) -> list:
-            image = Pyramid(load_image(truth.images[index]))
-            return trial.find(image, int(counts[index]) + 2, -np.inf)
-
-        return calibrate(truth, list(subjects.map("calibrating", find, range(len(counts)))))
+            problem = training.problem(instances)
+            trial = self._learn(learner, training, problem, "trial", subjects.report)
+        return _outcome(subjects, trial, _true_score(learner, problem), held_out, HELD_OUT)
 
     @property
     def skeleton_(self) -> Skeleton:
@@ -270,6 +271,28 @@ def _background_images(backgrounds: Images | None) -> list:
             raise InputError(f"{backgrounds}: the folder holds no images")
         return found
     return [] if backgrounds is None else image_list(backgrounds)
+
+
+def _outcome(
+    subjects: TrainingSet, model: PoseModel, true_score: float, images: np.ndarray, most: int
+) -> Outcome:
+    """How a model does on at most so many of these training images."""
+    truth = subjects.data.subset(images[:: len(images) // (most + 1) + 1])
+    counts = np.bincount(truth.image_index, minlength=len(truth.images))
+
+    def find(index: int) -> list[Instance]:
+        image = Pyramid(load_image(truth.images[index]))
+        return model.find(image, int(counts[index]) + 2, -np.inf)
+
+    return Outcome(truth, list(subjects.map("calibrating", find, range(len(counts)))), true_score)
+
+
+def _true_score(learner: Learner, problem: Problem) -> float:
+    """The mean score of the problem's true poses."""
+    weights = np.append(learner.coef_, 0).astype(np.float32)
+    truths = [(scene, term) for scene, term in problem.terms if not isinstance(term, Negative)]
+    scores = [scene.graph.score_pose(weights, term.truth) for scene, term in truths]
+    return float(np.mean(scores)) + learner.intercept_
 
 
 def _summary(learner: Learner) -> dict[str, Any]:

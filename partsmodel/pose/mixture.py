@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from partsmodel.inference.exact import Workspace
 from partsmodel.inference.grid import Grid, GridModel, TypedSpring
 from partsmodel._tuning import K
 from partsmodel.pose.model import Instance, Scales
+from partsmodel.pose.refinement import Refiner
 from partsmodel.pose.views import View, as_complex
 from partsmodel.pose.voting import TEMPERATURE, distinct, vote
 
@@ -49,6 +51,7 @@ class MixtureModel:
     visible_types: np.ndarray  # (parts,) a part's types from this one on stand for "hidden"
     mirror: np.ndarray | None  # each keypoint's twin, if mirror images are valid
     scales: Scales
+    refiner: Refiner
     _workspace: Workspace = field(default_factory=Workspace, init=False, repr=False)
 
     @property
@@ -70,17 +73,16 @@ class MixtureModel:
             found += self._search(image, view.cropped(view.image_box(size)), typical, limit + 2)
         if not found:
             return []
-        instances = []
+        instances: list[Instance] = []
         scores, cells, _, points, *_ = map(np.array, zip(*found, strict=True))
-        for group in distinct(scores, points, cells):
+        for group in islice(distinct(scores, points, cells), 2 * limit):
             if len(instances) == limit or scores[group[0]] < min_score - TEMPERATURE:
                 break
             instances.append(self._look_closer(image, [found[i] for i in group], typical))
-        if not instances:
-            return []
-        # A closer look may have moved two instances onto one.
-        scores, points, cells, *_ = map(np.array, zip(*instances, strict=True))
-        return [instances[group[0]] for group in distinct(scores, points, cells)]
+            # A closer look may have moved it onto an instance already found.
+            columns = map(np.array, list(zip(*instances, strict=True))[:3])
+            instances = [instances[same[0]] for same in distinct(*columns)]
+        return instances
 
     def _search(
         self, image: Pyramid, view: View, typical: float, count: int, near: complex | None = None
@@ -129,9 +131,10 @@ class MixtureModel:
         scatter = weights @ np.minimum(abs(points - voted) / first.cell, 6) / weights.sum()
         hidden_share = (shares * hidden).sum(axis=0)
         evidence = [np.log(scatter + 0.3), (shares * response).sum(axis=0), hidden_share]
-        return Instance(
-            float(scores.max()), voted, first.cell, hidden_share < 0.5, np.column_stack(evidence)
-        )
+        visible = hidden_share < 0.5
+        if K("REFINE", 1):
+            voted = np.where(visible, self.refiner(image, voted, first.cell), voted)
+        return Instance(float(scores.max()), voted, first.cell, visible, np.column_stack(evidence))
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         grid = self.grid
@@ -145,10 +148,11 @@ class MixtureModel:
             "visible_types": self.visible_types.tolist(),
             "mirror": None if self.mirror is None else self.mirror.tolist(),
             "scales": list(self.scales),
+            "guides": None if self.refiner.guides is None else self.refiner.guides.tolist(),
         }
         for (_, child), spring in grid.springs.items():
             arrays |= {f"spring{child}_{name}": getattr(spring, name) for name in _SPRING_FIELDS}
-        return settings, arrays | {"weights": self.weights}
+        return settings, arrays | {"weights": self.weights, "refinement": self.refiner.weights}
 
     @classmethod
     def from_state(
@@ -172,4 +176,5 @@ class MixtureModel:
             np.array(settings["visible_types"], int).reshape(len(grid.types)),
             None if mirror is None else np.arange(len(parts))[mirror].reshape(len(parts)),
             Scales(*(real(value, "a scale", 1e-3, 1e6) for value in settings["scales"])),
+            Refiner.checked(arrays["refinement"], settings["guides"], len(parts)),
         )

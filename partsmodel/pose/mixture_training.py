@@ -16,15 +16,15 @@ from partsmodel.learning.problems import Hinge, Negative, Positive, Problem, Ran
 from partsmodel._tuning import K
 from partsmodel.pose.mixture import MixtureModel
 from partsmodel.pose.mixture_structure import assign_types, fit_springs, lay_out_parts
+from partsmodel.pose.refinement_training import train_refiner
 from partsmodel.pose.training_set import TrainingSet
 from partsmodel.pose.views import View, as_complex, as_pairs
 
 TEMPLATE = K("SIZE", 5)  # cells a side
 TYPES = K("T", 8)  # a part; twice as many for a subject that may face any way
-VIEWS = K("VIEWS", 3000)  # in all, as far as COPIES allows
-COPIES = (K("MINC", 4), K("MAXC", 32))  # of one instance
+VIEWS = K("VIEWS", 8000)  # in all, as far as COPIES allows
+COPIES = (2, K("MAXC", 16))  # of one instance
 TRIAL_VIEWS = K("TRIAL", 600)
-TURN = np.radians(K("ROT", 15.0))
 RESIZE = K("JIT", 0.1)  # log scale
 MARGIN = K("MARGIN", 5)  # cells round the pose
 LOSS_RAMP = (K("R0", 0.7), K("R1", 2.5))  # cells from the truth, over which a part's loss rises
@@ -40,6 +40,7 @@ class MixtureTraining:
         self.copies = copies or int(np.clip(round(VIEWS / n), *COPIES))
         self._entropy = np.random.SeedSequence(seed).entropy
         self.features = subjects.features
+        self.refiner = train_refiner(subjects, copies, self._entropy)
         drawn = [v for some in subjects.each_instance("features", self._views, None) for v in some]
         views, maps, excluded = zip(*drawn, strict=True)
         self.instances = np.arange(n).repeat(self.copies)
@@ -84,8 +85,7 @@ class MixtureTraining:
         points, cell, views = anatomy.points[instance], anatomy.cells[instance], []
         for copy in range(self.copies):
             resize, turn, x, y = random.uniform(-1, 1, 4)
-            turn *= np.pi if anatomy.any_heading else TURN
-            step = cell * np.exp(RESIZE * resize + 1j * turn)
+            step = cell * np.exp(RESIZE * resize + 1j * anatomy.turn * turn)
             view = View(step, anatomy.mirror is not None and copy % 2 == 1, cell * (x + 1j * y))
             view = view.around(points, MARGIN, (image.height, image.width))
             taken = self.subjects.taken_by_others(instance, view.to_image(view.places()))
@@ -125,14 +125,18 @@ class MixtureTraining:
         return TOTAL_C / len(problem.ranking)
 
     def model(self, coef: np.ndarray, intercept: float) -> MixtureModel:
+        weights, grid = np.append(coef, 0).astype(np.float32), self.grid
+        # Every pose takes one of the root's biases, so they can carry the intercept.
+        weights[grid.types[0] * grid.template_length :][: grid.types[0]] += intercept / grid.constant
         return MixtureModel(
-            self.grid,
-            np.append(coef, 0).astype(np.float32),
+            grid,
+            weights,
             self.features,
             self.parts.of_keypoint,
             self.visible_types,
             self.subjects.anatomy.mirror,
             self.subjects.scales,
+            self.refiner,
         )
 
 
