@@ -25,9 +25,7 @@ class Graph:
     def edge_features(
         self, part: int, parent_label: int, label: int
     ) -> tuple[np.ndarray, np.ndarray] | None: ...
-    def listed_pairs(
-        self, part: int, limit: int
-    ) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]: ...
+    def listed_pairs(self, part: int) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]: ...
 
 class Offsets:
     def __init__(

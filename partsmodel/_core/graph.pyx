@@ -132,8 +132,8 @@ cdef class Graph:
         cdef int n = self.pair_features(part, parent_label, label, &index[0], &value[0])
         return None if n < 0 else (np.asarray(index)[:n], np.asarray(value)[:n])
 
-    def listed_pairs(self, int part, Py_ssize_t limit):
-        """Up to `limit` pairs of the edge above `part`, as (potts, pairs, indices, values).
+    def listed_pairs(self, int part):
+        """The pairs of the edge above `part`, as (potts, pairs, indices, values).
 
         A row of `pairs` is (parent's label, label). With `potts`, the pairs that are left out
         score 0 and the listed ones no less. Without it they are forbidden.
@@ -142,19 +142,17 @@ cdef class Graph:
         cdef int width = 0 if p.parent < 0 else (<Edge>p.edge).width, k, label
         cdef int above = self.parts[p.parent].size if width else 0
         cdef bint potts = not width or (<object>p.edge).potts
-        cdef Py_ssize_t n = 0, room = min(limit, <Py_ssize_t>above * p.size)
+        cdef Py_ssize_t n = 0, room = <Py_ssize_t>above * p.size
         cdef int[:, ::1] pairs = np.empty((room, 2), np.intc)
-        cdef int[:, ::1] index = np.empty((room, self.width), np.intc)
-        cdef float[:, ::1] value = np.empty((room, self.width), np.float32)
+        cdef int[:, ::1] index = np.empty((room, width), np.intc)
+        cdef float[:, ::1] value = np.empty((room, width), np.float32)
         with nogil:
             for k in range(above):
                 for label in range(p.size):
-                    if n == room:
-                        break
                     if self.pair_features(part, k, label, &index[n, 0], &value[n, 0]) >= 0:
                         pairs[n, 0], pairs[n, 1] = k, label
                         n += not potts or value[n, 0] != 0
-        return potts, np.array(pairs[:n]), np.array(index[:n, :width]), np.array(value[:n, :width])
+        return potts, np.array(pairs[:n]), np.array(index[:n]), np.array(value[:n])
 
 
 cdef class Offsets:

@@ -7,13 +7,25 @@ each of its pixels votes for all four cells with one addition of four floats.
 cimport cython
 from libc.math cimport M_PI, cos, sin, sqrtf
 from libc.stdint cimport uint8_t
-from libc.string cimport memcpy
 
 from partsmodel._core.simd cimport (
     LANES, aligned, axpy, fill, transpose, vec, vload, vmax, vmin, vsplat, vstore, vwhere,
 )
 
 import numpy as np
+
+cdef extern from * nogil:
+    """
+    static inline void add_four(float a, const float *x, float *y) {
+    #ifdef __GNUC__
+        typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
+        *(four *)y += a * (four){x[0], x[1], x[2], x[3]};
+    #else
+        for (int i = 0; i < 4; i++) y[i] += a * x[i];
+    #endif
+    }
+    """
+    void add_four(float a, const float* x, float* y)  # y += a x, which compilers leave scalar
 
 cdef enum:
     BINS = 18  # directions over the full circle
@@ -152,16 +164,13 @@ cdef class Rows:
         cdef float* votes = self.votes
         cdef Py_ssize_t cell = self.cell, last = self.width - 1, first, x
         cdef float lower = self.share(y), right
-        cdef float[4] weights, sums
-        cdef int j
+        cdef float[4] weights
         for first in range(1, cell + 1):
             right, x = self.share(first), first
             weights[0], weights[1] = (1 - lower) * (1 - right), (1 - lower) * right
             weights[2], weights[3] = lower * (1 - right), lower * right
             while x < last:
-                for j in range(4):
-                    sums[j] = votes[targets[x] + j] + magnitudes[x] * weights[j]
-                memcpy(votes + targets[x], sums, sizeof(sums))
+                add_four(magnitudes[x], weights, votes + targets[x])
                 x += cell
 
     cdef void hand_out(self, Py_ssize_t row) noexcept nogil:

@@ -20,11 +20,12 @@ from partsmodel.errors import InputError
 from partsmodel.inference.tree import Scene
 from partsmodel.learning.problems import Hinge, Negative, Positive, Problem, Ranking
 
+# OSQP starts with a factorisation that cannot be interrupted, and is cubic in the first two.
 LIMITS = {
-    "weights": 2_000,
-    "labels a part": 2_000,
-    "constraints": 200_000,
-    "non-zero features": 5_000_000,
+    "weights": 1_000,
+    "labels a part": 300,
+    "constraints": 100_000,
+    "non-zero features": 1_000_000,
 }
 ROUNDING = 1e-7  # the oracle adds in float32, so the bound gives this much away
 
@@ -56,8 +57,7 @@ def _parts(scene: Scene) -> list[_Part]:
         dense = np.zeros((len(possible), width))
         for label in range(len(possible)):
             dense[label, :-1] = graph.label_features(part, label)
-        limit = min(LIMITS["constraints"], LIMITS["non-zero features"] // graph.width) + 1
-        potts, pairs, index, value = graph.listed_pairs(part, limit)
+        potts, pairs, index, value = graph.listed_pairs(part)
         _within(n_pairs := n_pairs + len(pairs), "constraints")
         _within(
             n_features := n_features + np.count_nonzero(dense) + value.size, "non-zero features"

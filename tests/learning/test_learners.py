@@ -130,17 +130,21 @@ def test_the_potts_form_is_linear_in_labels_and_pairs():
     assert len(CompactForm(ranking([np.ones((300, 1))] * 2, {(0, 1): same})).constants) == 1801
 
 
+ALL = np.argwhere(np.ones((300, 300)))
+
+
 @pytest.mark.parametrize(
     ("problem", "limit"),
     [
-        (lambda: ranking([np.ones((2, 2001))]), "2,000 weights"),
-        (lambda: ranking([np.ones((2001, 1))]), "2,000 labels"),
-        (lambda: ranking([np.ones((2000, 1))] * 101), "200,000 constraints"),
+        (lambda: ranking([np.ones((2, 1001))]), "1,000 weights"),
+        (lambda: ranking([np.ones((300, 1))] * 3, {(0, 1): ALL, (1, 2): ALL}), "100,000 constr"),
+        (lambda: ranking([np.ones((301, 1))]), "300 labels"),
+        (lambda: ranking([np.ones((300, 1))] * 334), "100,000 constraints"),
         (
             lambda: ranking(
-                [np.ones((500, 1))] * 2, {(0, 1): PairFeatures(np.ones((500, 500, 1)))}
+                [np.ones((300, 1))] * 2, {(0, 1): PairFeatures(np.ones((300, 300, 12)))}
             ),
-            "200,000 constraints",
+            "1,000,000 non-zero features",
         ),
     ],
 )
