@@ -9,8 +9,8 @@ from libc.string cimport memcpy, memset
 
 from partsmodel._core.edges cimport Edge
 from partsmodel._core.simd cimport (
-    LANES, aligned, fill, fmax, largest, transpose, vec, vlargest, vload, vmax, vsplat, vstore,
-    vwhere,
+    LANES, aligned, fill, fmax, largest, transpose, vec, vlargest, vload, vmax, vmin, vsplat,
+    vstore, vwhere,
 )
 
 import numpy as np
@@ -18,7 +18,7 @@ import numpy as np
 cdef enum:
     GROUP = 4  # vectors that are scanned together
     STRIDE = 4  # cells that a scan moves outwards between two checks
-    REACH = 6 * LANES  # past this many cells, the envelope is quicker than the scan
+    REACH = 3 * LANES  # past this many cells, the envelope is quicker than the scan
     MARGIN = (REACH + STRIDE + GROUP) * LANES
 
 
@@ -106,6 +106,25 @@ cdef bint scan(const Strip* strip) noexcept nogil:
     return True
 
 
+cdef void strike_out(const Strip* strip) noexcept nogil:
+    """Forbid each cell that loses at its own place to a cell on either side: it wins nowhere."""
+    cdef vec weight = vsplat(strip.weight), one = vsplat(1), leader, distance, rival, value
+    cdef Py_ssize_t i, at
+    cdef int backwards
+    for backwards in range(2):
+        leader, distance = vsplat(-INFINITY), one
+        for i in range(strip.n):
+            at = (strip.n - 1 - i if backwards else i) * LANES
+            value, rival = vload(strip.values + at), leader - weight * distance * distance
+            leader = vwhere(rival, value, leader, value)
+            distance = vwhere(rival, value, distance + one, one)
+            if backwards:
+                rival = vmin(rival, vload(strip.best + at))
+                vstore(strip.values + at, vwhere(rival, value, vsplat(-INFINITY), value))
+            else:
+                vstore(strip.best + at, rival)
+
+
 cdef void envelope(const Strip* strip) noexcept nogil:
     """The upper envelope of each line's parabolas: linear time however far the winners are.
 
@@ -121,17 +140,17 @@ cdef void envelope(const Strip* strip) noexcept nogil:
     cdef Point new
     cdef bint hidden
     cdef int* row
+    if lines == LANES and n < 1 << 24:  # float32 counts that far
+        strike_out(strip)
     for line in range(lines):
         last = strip.points + line * (n + 3)
         last[0], last[1] = Point(-INFINITY, -1), Point(0, 0)
-        top[line], coming[line] = last + 1, last + 2
-        last += 1
-        for q in range(n):
-            last[0] = Point(strip.values[q * lines + line] - weight * q * q, q)
-            last += strip.values[q * lines + line] > -INFINITY
-        end[line] = last
-        if last == top[line]:
-            last[0] = Point(0, 0)
+        top[line], end[line], coming[line] = last + 1, last + 1, last + 2
+    for q in range(n):
+        if lines < LANES or vlargest(vload(strip.values + q * lines)) > -INFINITY:
+            for line in range(lines):
+                end[line][0] = Point(strip.values[q * lines + line] - weight * q * q, q)
+                end[line] += strip.values[q * lines + line] > -INFINITY
     while steps:
         steps = 0
         for line in range(lines):

@@ -58,10 +58,10 @@ def _parts(scene: Scene) -> list[_Part]:
         for label in range(len(possible)):
             dense[label, :-1] = graph.label_features(part, label)
         potts, pairs, index, value = graph.listed_pairs(part)
-        _within(n_pairs := n_pairs + len(pairs), "constraints")
-        _within(
-            n_features := n_features + np.count_nonzero(dense) + value.size, "non-zero features"
-        )
+        n_pairs += len(pairs)
+        n_features += int(np.count_nonzero(dense)) + value.size
+        _within(n_pairs, "constraints")
+        _within(n_features, "non-zero features")
         starts = np.arange(len(pairs) + 1) * index.shape[1]
         between = sparse.csr_array((value.ravel(), index.ravel(), starts), (len(pairs), width))
         parts.append(_Part(possible, sparse.csr_array(dense), potts, pairs, between))
