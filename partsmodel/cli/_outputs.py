@@ -12,7 +12,8 @@ from partsmodel.errors import InputError
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
     """Refuse a file that cannot be written, or that is one of the inputs under any name."""
-    existing, folders = {}, {}
+    existing: dict[tuple[int, int], Path] = {}
+    folders: dict[Path, Path] = {}
     for path in outputs:
         if path.is_file():
             existing[_identity(path)] = path

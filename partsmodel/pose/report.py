@@ -31,7 +31,7 @@ h1 { font-size: 1.4em }
 h2 { font-size: 1.2em; margin-top: 2em; border-bottom: 1px solid #d8dde3 }
 p, figcaption, dt { color: #505a66 }
 img { max-width: 100% }
-dl, .row { display: flex; flex-wrap: wrap; gap: 1em 3em; align-items: flex-start }
+dl, .row { display: flex; flex-wrap: wrap; gap: 1em 2em; align-items: flex-start }
 dd { margin: 0; font-size: 1.6em; font-weight: 600 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 2px 0 2px 1.2em; text-align: right; border-bottom: 1px solid #eef0f3 }

@@ -131,7 +131,8 @@ def _tree(
 
 
 def _line(start: Iterable[float], end: Iterable[float], style: str) -> str:
-    return '<path d="M{:.1f},{:.1f} L{:.1f},{:.1f}" {}/>'.format(*start, *end, style)
+    (x0, y0), (x1, y1) = start, end
+    return f'<path d="M{x0:.1f},{y0:.1f} L{x1:.1f},{y1:.1f}" {style}/>'
 
 
 def _table(rows: Iterable[tuple[str, list[np.ndarray]]]) -> str:
