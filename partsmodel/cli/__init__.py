@@ -5,7 +5,7 @@ import warnings
 
 import click
 
-from partsmodel.cli import demo, evaluate, predict, train
+from partsmodel.cli import baselines, demo, evaluate, predict, train
 from partsmodel.cli._terminal import show_warning
 from partsmodel.errors import InputError
 
@@ -20,6 +20,7 @@ command.add_command(demo.demo)
 command.add_command(train.train)
 command.add_command(predict.predict)
 command.add_command(evaluate.evaluate)
+command.add_command(baselines.baselines)
 
 
 def main(arguments: list[str] | None = None) -> None:
