@@ -57,6 +57,8 @@ def predict(
     """
     if output is None and draw is None:
         raise click.UsageError("nothing to write: give -o OUT, --draw DIR, or both")
+    if output == draw:
+        raise click.UsageError(f"{output} cannot be both the results file and the overlays' folder")
     from partsmodel.cli._inputs import gather, overlay_paths
     from partsmodel.cli._outputs import check_outputs
     from partsmodel.cli._prediction import Prediction

@@ -147,6 +147,7 @@ def test_a_long_video_is_never_held_whole(cli, clip, monkeypatch):
         (f"model.npz {FIRST} -o out.json --max-poses 0", "--max-poses"),
         (f"model.npz {FIRST} -o out.json --min-score nan", "--min-score"),
         (f"model.npz {FIRST} -o out.json --smooth 0", "--smooth"),
+        (f"model.npz {FIRST} -o new.json --draw new.json", "new.json cannot be both"),
         (f"model.npz {FIRST} --draw data.json", "cannot be written"),
         ("model.npz data.json -o data.json", "data.json is an input"),
         ("model.npz data.json --draw data_images", "000001.png is an input"),
