@@ -3,7 +3,7 @@
 A pixel is one 32-bit word, R in the lowest byte, so that a vector lane holds a whole pixel.
 """
 
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t
 
 from partsmodel._core.simd cimport fmax, fmin
 
@@ -99,26 +99,23 @@ def warp(const uint32_t[:, ::1] image, const double[:, :, ::1] maps, uint8_t[:, 
                         row[x] = words[x] >> 8 * c
 
 
-def cell_means(const uint8_t[:, :, ::1] planes, const uint64_t[::1] table, int cell):
-    """Each cell's means of four numbers that `table` gives a colour, as (rows, columns, 4).
-
-    The table has 256 grey levels, or 32 x 32 x 32 colours. An entry is four 16-bit fields, each
-    from 0 to 255, so one addition sums them all while a cell has at most 256 pixels.
-    """
+def cell_means(const uint8_t[:, :, ::1] planes, const uint8_t[::1] table, int cell):
+    """Each cell's mean of table[colour] / 255. The table has 256 greys or 32 x 32 x 32 colours."""
     cdef Py_ssize_t rows = planes.shape[1] // cell, columns = planes.shape[2] // cell
-    cdef Py_ssize_t width = columns * cell, y, x, i, j
-    cdef float[:, :, ::1] out = np.empty((rows, columns, 4), np.float32)
-    cdef uint64_t[::1] down = np.empty(width + 1, np.uint64)
-    cdef uint32_t[::1] codes = np.empty(width + 1, np.uint32)
-    cdef word_output code = &codes[0]
+    cdef Py_ssize_t width = columns * cell, y, x, i
+    cdef float[:, ::1] out = np.empty((rows, columns), np.float32)
+    cdef uint32_t[:, ::1] work = np.empty((2, width + 1), np.uint32)
+    cdef uint32_t* code = &work[0, 0]
+    cdef uint32_t* down = &work[1, 0]
+    cdef const uint8_t* chance = &table[0]
     cdef const uint8_t* red
     cdef const uint8_t* green
     cdef const uint8_t* blue
-    cdef uint64_t total
+    cdef uint32_t total
     cdef float unit = 1.0 / (255 * cell * cell)
     with nogil:
-        for y in range(rows):
-            down[:] = 0
+        for y in range(rows if columns else 0):
+            work[1, :] = 0
             for i in range(y * cell, (y + 1) * cell):
                 red = &planes[0, i, 0]
                 if planes.shape[0] == 1:
@@ -129,11 +126,10 @@ def cell_means(const uint8_t[:, :, ::1] planes, const uint64_t[::1] table, int c
                     for x in range(width):
                         code[x] = red[x] >> 3 << 10 | green[x] >> 3 << 5 | blue[x] >> 3
                 for x in range(width):
-                    down[x] += table[code[x]]
+                    down[x] += chance[code[x]]
             for x in range(columns):
                 total = 0
                 for i in range(x * cell, (x + 1) * cell):
                     total += down[i]
-                for j in range(4):
-                    out[y, x, j] = (total >> 16 * j & 0xFFFF) * unit
+                out[y, x] = total * unit
     return np.asarray(out)

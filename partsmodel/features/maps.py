@@ -10,13 +10,13 @@ from partsmodel._core import hog as _kernel
 from partsmodel.errors import InputError
 from partsmodel.features.gradients import HOG_CHANNELS
 from partsmodel.features.skin import SkinModel
-from partsmodel._tuning import K
 
-PIXELS_A_CELL = K("STRIDE", 5)
+PIXELS_A_CELL = 5
+SKIN_SCALE = 0.5  # brings a share to about the size of a cell's HOG
 
 
 class Features(Protocol):
-    """Turns a uint8 image, (H, W) or (H, W, 3), into an (H // stride, W // stride, channels) map."""
+    """Turns a uint8 image, (H, W) or (H, W, 3), into a (H // stride, W // stride, C) map."""
 
     @property
     def stride(self) -> int: ...
@@ -29,22 +29,23 @@ def soft_hog(image: np.ndarray, cell_size: int, spare: int = 0) -> np.ndarray:
     planes = np.atleast_3d(image).transpose(2, 0, 1)
     shape = (image.shape[0] // cell_size, image.shape[1] // cell_size, HOG_CHANNELS + spare)
     out = np.empty(shape, np.float32)
-    _kernel.hog(planes, cell_size, K("FLOOR", 1.0) * cell_size**4, out)
+    if out.size:  # the floor is the energy of a gradient of about half a grey level
+        _kernel.hog(planes, cell_size, cell_size**4, out)
     return out
 
 
 @dataclass(frozen=True, eq=False)
 class HogSkin:
+    """The default features: 31 channels of HOG, then x and x^2, x being a cell's share of skin."""
+
     skin: SkinModel
     stride: int = PIXELS_A_CELL
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
-        planes = np.ascontiguousarray(np.atleast_3d(image).transpose(2, 0, 1))
-        s = self.skin.shares(planes, self.stride)
-        extra = [s[..., 0], s[..., 0] ** 2] + [s[..., int(c)] for c in K("EXTRA", "")]
-        out = soft_hog(image, self.stride, len(extra))
-        for i, e in enumerate(extra):
-            out[..., HOG_CHANNELS + i] = e * K("SKINW", 0.5)
+        share = self.skin.shares(image, self.stride)
+        out = soft_hog(image, self.stride, spare=2)
+        out[..., -2] = SKIN_SCALE * share
+        out[..., -1] = SKIN_SCALE * share**2
         return out
 
 

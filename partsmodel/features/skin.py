@@ -1,75 +1,75 @@
-"""Skin, in a wide sense: the colours that the annotated subjects reliably show at some parts."""
+"""Skin, in a wide sense: the colour that the annotated subjects most reliably show somewhere.
+
+For people that is the face and hands; for an animal it may be its fur or its paws.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from partsmodel._checks import whole
 from partsmodel._core import pixels
 from partsmodel.errors import InputError
-from partsmodel._tuning import K
 
 LEVELS = 32  # of each of red, green and blue
-LUMA = np.array([0.299, 0.587, 0.114])
+LUMA = (0.299, 0.587, 0.114)
+ODDS = 2.0  # against a pixel's being skin, before its colour is seen
+LIKENESS = 0.6  # how much of the best spot's colour another must show to be pooled with it
 
 
 @dataclass(frozen=True, eq=False)
 class SkinModel:
-    """For every colour, and for every grey level, four numbers from 0 to 255."""
+    """The chance, from 0 to 255, that a pixel of each colour or grey level is skin."""
 
-    colour: np.ndarray  # (32, 32, 32, 4) uint8
-    grey: np.ndarray  # (256, 4) uint8
+    colour: np.ndarray  # (32, 32, 32) uint8, by red, green and blue
+    grey: np.ndarray  # (256,) uint8, for grey images
 
     def __post_init__(self) -> None:
         for table, shape in (self.colour, (LEVELS,) * 3), (self.grey, (256,)):
-            if table.dtype != np.uint8 or table.shape != (*shape, 4):
-                raise InputError(f"a skin table must be uint8 {(*shape, 4)}")
+            if table.dtype != np.uint8 or table.shape != shape:
+                raise InputError(f"a skin table must be uint8 {shape}")
 
-    @cached_property
-    def _tables(self) -> dict[int, np.ndarray]:
-        shifts = np.arange(0, 64, 16, dtype=np.uint64)
-        return {
-            planes: (table.reshape(-1, 4).astype(np.uint64) << shifts).sum(axis=1)
-            for planes, table in ((3, self.colour), (1, self.grey))
-        }
-
-    def shares(self, planes: np.ndarray, cell_size: int) -> np.ndarray:
-        return pixels.cell_means(planes, self._tables[len(planes)], cell_size)
+    def shares(self, image: np.ndarray, cell_size: int) -> np.ndarray:
+        """The share of skin in each cell of a uint8 image, (H, W) or (H, W, 3)."""
+        if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
+            raise InputError(f"an image must be uint8, (H, W) or (H, W, 3), not {image.shape}")
+        planes = np.ascontiguousarray(np.atleast_3d(image).transpose(2, 0, 1))
+        table = self.grey if image.ndim == 2 else self.colour
+        return pixels.cell_means(planes, table.ravel(), whole(cell_size, "cell_size", 1, 256))
 
 
-def learn_skin(samples: np.ndarray, surroundings: np.ndarray) -> SkinModel:
-    """samples (n, parts, m, 3) uint8; surroundings (N, 3)."""
+def learn_skin(spots: np.ndarray, surroundings: np.ndarray) -> SkinModel:
+    """Learn from uint8 colours: (instances, spots, pixels, 3) on the subjects, (n, 3) round them.
+
+    The spot whose colours in one half of the instances best predict those in the other half is
+    taken for skin, with any other spot that looks like it.
+    """
+    around, half = _density(surroundings), (len(spots) + 1) // 2
+    merits = []
+    for spot in spots.swapaxes(0, 1):
+        a, b = _density(spot[:half]), _density(spot[-half:])
+        merits.append((a * np.log(b / (b + around)) + b * np.log(a / (a + around))).sum())
+    best = int(np.argmax(merits))
+    chance = _chance(_density(spots[:, best]), around)
+    likeness = np.array([((_density(s) - around) * chance).sum() for s in spots.swapaxes(0, 1)])
+    skin = spots[:, likeness >= min(LIKENESS * likeness[best], likeness[best])]
+    colour = _chance(_density(skin), around)
+    grey = _chance(_density(skin, grey=True), _density(surroundings, grey=True))
+    return SkinModel(np.rint(255 * colour).astype(np.uint8), np.rint(255 * grey).astype(np.uint8))
+
+
+def _chance(skin: np.ndarray, around: np.ndarray) -> np.ndarray:
+    return skin / (skin + ODDS * around)
+
+
+def _density(colours: np.ndarray, grey: bool = False) -> np.ndarray:
+    """A smoothed histogram that gives every colour some chance."""
     from scipy.ndimage import gaussian_filter
 
-    def density(rgb, grey=False):
-        rgb = rgb.reshape(-1, 3)
-        if grey:
-            counts = gaussian_filter(np.bincount((rgb @ LUMA).astype(int), minlength=256) * 1.0, 6)
-        else:
-            codes = np.ravel_multi_index(tuple((rgb >> 3).T), (LEVELS,) * 3)
-            counts = np.bincount(codes, minlength=LEVELS**3).reshape((LEVELS,) * 3) * 1.0
-            counts = gaussian_filter(counts, K("SMOOTH", 0.7))
-        return counts / counts.sum() + 0.02 / counts.size
-
-    def posterior(rgb, back, grey=False):
-        own = density(rgb, grey)
-        return own / (own + K("PRIOR", 2.0) * back)
-
-    back, back_grey = density(surroundings), density(surroundings, True)
-    half = (len(samples) + 1) // 2
-    parts = range(samples.shape[1])
-    first = [density(samples[:half, p]) for p in parts]
-    second = [density(samples[-half:, p]) for p in parts]
-    merit = np.array([(a * np.log(2 * b / (b + back)) + b * np.log(2 * a / (a + back))).sum() for a, b in zip(first, second)])
-    best = merit.argmax()
-    like = np.array([(d * posterior(samples[:, best], back)).sum() for d in np.add(first, second)])
-    base = 2 * (back * posterior(samples[:, best], back)).sum()
-    chosen = like - base >= 0.6 * (like[best] - base)
-    chosen[best] = True
-    if K("V", 0): print("skin", merit.round(2), np.flatnonzero(chosen))
-    rgb = np.indices((LEVELS,) * 3).transpose(1, 2, 3, 0) * 8 + 4.0
-    rest = samples[:, ~chosen] if not chosen.all() else samples
-    red = np.clip(0.5 + 1.5 * (rgb[..., 0] - rgb[..., 1]) / (rgb.sum(-1) + 30), 0, 1)
-    colour = np.stack([posterior(samples[:, chosen], back), posterior(rest, back), np.sqrt(rgb @ LUMA / 255), red], -1)
-    grey = np.stack([posterior(samples[:, chosen], back_grey, True), posterior(rest, back_grey, True), np.sqrt(np.arange(256) / 255), np.full(256, 0.5)], -1)
-    return SkinModel(*(np.rint(255 * t).astype(np.uint8) for t in (colour, grey)))
+    rgb = colours.reshape(-1, 3)
+    if grey:
+        counts = np.bincount(np.rint((rgb * LUMA).sum(axis=1)).astype(int), minlength=256)
+    else:
+        codes = np.ravel_multi_index(tuple(rgb.T >> 3), (LEVELS,) * 3)
+        counts = np.bincount(codes, minlength=LEVELS**3).reshape((LEVELS,) * 3)
+    return gaussian_filter(counts / len(rgb), 6 if grey else 0.7) + 0.02 / counts.size

@@ -72,9 +72,9 @@ def test_bad_input_is_refused(call):
 def test_cell_means(seed, height, width, colours, cell, full):
     rng = np.random.default_rng(seed)
     planes = rng.integers(256, size=(colours, height, width), dtype=np.uint8)
-    table = rng.integers(255 * full, 256, (256 if colours == 1 else 32**3, 4), np.uint16)
+    table = rng.integers(255 * full, 256, 256 if colours == 1 else 32**3, np.uint8)
     codes = planes[0] if colours == 1 else np.ravel_multi_index(tuple(planes >> 3), (32,) * 3)
     rows, columns = height // cell, width // cell
-    cells = table[codes[: rows * cell, : columns * cell]].reshape(rows, cell, columns, cell, 4)
-    found = pixels.cell_means(planes, table.view(np.uint64).ravel(), cell)
+    cells = table[codes[: rows * cell, : columns * cell]].reshape(rows, cell, columns, cell)
+    found = pixels.cell_means(planes, table, cell)
     assert_allclose(found, cells.mean(axis=(1, 3)) / 255, rtol=1e-6)
