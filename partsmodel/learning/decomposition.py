@@ -12,7 +12,7 @@ from partsmodel.learning.sweeps import SweepingLearner
 PATIENCE = 1  # inferences that a label without mass survives
 ROUNDS, STEPS = 5, 4  # master rounds a visit, and SMO steps a round on each edge
 BALANCE = (0.1, 0.35)  # how far edges should disagree, as a share of how far their masses move
-PENALTY_RANGE = 16  # the penalty stays within this factor of the dual's curvature
+PENALTY_RANGE = 4  # the penalty stays within this factor of the dual's curvature
 SUBGRADIENT_STEP = 0.1  # at first, as a share of that curvature
 
 

@@ -11,7 +11,7 @@ from partsmodel.pose import metrics
 from partsmodel.pose.model import Instance
 from partsmodel.pose.views import as_pairs
 
-MISSED = 2  # percent of the true instances that may fall below the threshold
+DEVIATIONS = 2.5  # the threshold is at least so many standard deviations below true scores
 HIGHEST = 0.3  # the threshold is no further than this from a typical false score to a true one
 
 
@@ -83,5 +83,6 @@ def calibrate(trial: Outcome, final: Outcome) -> Calibration:
     intercepts = fit.intercept_[0] + 0.5 * fit.coef_[0, -k:] - centre @ slopes
 
     true = trial.standard[trial.rows]
-    level = min(np.percentile(true, MISSED) - true.std() / 2, HIGHEST * np.median(true), HIGHEST)
+    margin = DEVIATIONS * (1 + 2 / len(true)) * true.std()  # wider if few images say how much
+    level = min(true.mean() - margin, HIGHEST * np.median(true), HIGHEST)
     return Calibration(final.zero + final.unit * float(level), slopes, intercepts)
