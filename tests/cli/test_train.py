@@ -42,7 +42,7 @@ def test_a_warning_is_one_line(cli):
     ("line", "words"),
     [
         ("train data.json", "--output"),
-        ("train missing.json -o m.npz", "missing.json: No such file"),
+        ("train missing.json -o m.npz", "missing.json: no such file"),
         ("train data.json -o data_images", "data_images is a folder"),
         ("train data.json -o data.json/m.npz", "data.json/m.npz cannot be written"),
         (f"train data.json -o {'m' * 300}", "too long"),

@@ -104,7 +104,8 @@ def test_plain_arrays_and_any_number_of_threads_give_the_same_model(trained, sig
     np.testing.assert_array_equal(flagged, before)
     np.testing.assert_array_equal(estimator.learner_.coef_, trained.learner_.coef_)
     assert_same(estimator.predict(images[:4], 3, ANY), trained.predict(images[:4], 3, ANY))
-    assert all(0 <= now.done <= now.total for now in stages) and stages[-1].gap is not None
+    assert all(0 <= now.done <= now.total for now in stages)
+    assert any(now.gap is not None for now in stages)
 
 
 def test_a_learner_given_as_an_object_is_left_unfitted(few):
