@@ -1,5 +1,6 @@
 """Checks on arguments, made before they reach a kernel."""
 
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,10 +12,8 @@ from partsmodel.errors import InputError
 LARGEST = 1e30  # sums of such numbers still fit in float32
 
 
-def numbers(
-    values: ArrayLike, what: str, ndim: tuple[int, ...], *, forbidden: bool = False
-) -> np.ndarray:
-    """A real array with no NaN or +inf, and with -inf only if `forbidden` labels make sense."""
+def real_array(values: ArrayLike, what: str, ndim: tuple[int, ...]) -> np.ndarray:
+    """A real array, whose values are not looked at."""
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -24,12 +23,28 @@ def numbers(
             f"{what} must be an array of numbers with {' or '.join(map(str, ndim))} dimensions, "
             f"not {array.dtype} of shape {array.shape}"
         )
+    return array
+
+
+def numbers(
+    values: ArrayLike, what: str, ndim: tuple[int, ...], *, forbidden: bool = False
+) -> np.ndarray:
+    """A real array with no NaN or +inf, and with -inf only if `forbidden` labels make sense."""
+    array = real_array(values, what, ndim)
     if array.dtype.kind == "f" and array.size:
         if not float(array.max()) <= LARGEST:
             raise InputError(f"{what} must hold no NaN, and nothing above {LARGEST:g}")
         if not forbidden and float(array.min()) < -LARGEST:
             raise InputError(f"{what} must be finite, and hold nothing below -{LARGEST:g}")
     return array
+
+
+def items(values: Any, what: str) -> list:
+    """A list, from a list, a tuple, an array's rows or a generator."""
+    scalar = isinstance(values, np.ndarray) and not values.ndim
+    if scalar or not isinstance(values, Iterable) or isinstance(values, Mapping | str):
+        raise InputError(f"{what} must be a list, not {type(values).__name__}")
+    return list(values)
 
 
 def as_float32(array: np.ndarray) -> np.ndarray:
