@@ -65,7 +65,7 @@ class Layout:
 
     @cached_property
     def potts(self) -> list[edges.Edge]:
-        terms = []
+        terms: list[edges.Edge] = []
         for (parent, part), rule in zip(self.limbs.edges, self.rules, strict=True):
             first, second = self.tiles[parent], self.tiles[part]
             sizes = len(first.ends), len(second.ends)

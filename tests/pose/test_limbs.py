@@ -1,5 +1,6 @@
 import warnings
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from partsmodel.inference import max_marginals
 from partsmodel.learning import DualDecomposition
 from partsmodel.learning.problems import Negative, Positive
 from partsmodel.pose import limbs_anchor, limbs_training, metrics
-from partsmodel.pose.anatomy import Anatomy, study
+from partsmodel.pose.anatomy import study
 from partsmodel.pose.limbs import LimbsModel
 from partsmodel.pose.limbs_candidates import SNAP, choose_tiles, learn_rule
 from partsmodel.pose.limbs_parts import Limbs, derive_limbs, occluded_parts
@@ -96,8 +97,7 @@ def test_an_upper_body_has_the_papers_six_parts():
 def test_the_parts_of_any_tree_cover_its_keypoints(draws):
     edges = sorted((draw % child, child) for child, draw in enumerate(draws, 1))
     points = np.random.default_rng(0).normal(size=(3, len(edges) + 1)) + 0j
-    anatomy = Anatomy(np.arange(3), points, np.ones(3), edges, [True] * len(edges), None, False)
-    limbs = derive_limbs(anatomy)
+    limbs = derive_limbs(SimpleNamespace(edges=edges, shapes=points))
     assert set(limbs.keypoints.ravel()) == set(range(len(edges) + 1))
     assert all(0 <= parent < part for parent, part in limbs.edges)
 
