@@ -76,13 +76,13 @@ class MixtureModel:
         instances: list[Instance] = []
         scores, cells, _, points, *_ = map(np.array, zip(*found, strict=True))
         for group in islice(distinct(scores, points, cells), 2 * limit):
-            if len(instances) == limit or scores[group[0]] < min_score - TEMPERATURE:
+            if len(instances) == limit + K('MORE', 0) or scores[group[0]] < min_score - TEMPERATURE:
                 break
             instances.append(self._look_closer(image, [found[i] for i in group], typical))
             # A closer look may have moved it onto an instance already found.
             columns = map(np.array, list(zip(*instances, strict=True))[:3])
             instances = [instances[same[0]] for same in distinct(*columns)]
-        return instances
+        return instances[:limit]
 
     def _search(
         self, image: Pyramid, view: View, typical: float, count: int, near: complex | None = None
@@ -134,7 +134,8 @@ class MixtureModel:
         visible = hidden_share < 0.5
         if K("REFINE", 1):
             voted = np.where(visible, self.refiner(image, voted, first.cell), voted)
-        return Instance(float(scores.max()), voted, first.cell, visible, np.column_stack(evidence))
+        top = np.sort(scores)[-K('TOP', 1) :].mean()
+        return Instance(float(top), voted, first.cell, visible, np.column_stack(evidence))
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         grid = self.grid

@@ -11,7 +11,7 @@ from partsmodel._tuning import K
 from partsmodel.pose.anatomy import Anatomy
 from partsmodel.pose.views import as_pairs
 
-PART_SPACING = K("SPACE", 4.0)  # cells between neighbouring parts along a limb
+PART_SPACING = K("SPACE", 3.0)  # cells between neighbouring parts along a limb
 CHILD_WEIGHT = K("CHILD", 0.0)  # of the offsets to a part's children, in clustering its types
 
 
@@ -32,7 +32,7 @@ def lay_out_parts(anatomy: Anatomy) -> Parts:
     blend, parents = [unit[anatomy.edges[0][0]]], [-1]
     for (a, b), solid in zip(anatomy.edges, anatomy.solid, strict=True):
         length = np.median(abs(shapes[:, [a, twins[a]]] - shapes[:, [b, twins[b]]]))
-        steps = int(np.clip(round(length / PART_SPACING), 1, 4)) if solid else 1
+        steps = int(np.clip(round(length / PART_SPACING), 1, K('MOST', 4))) if solid else 1
         for step in range(1, steps + 1):
             parents.append(int(of_keypoint[a]) if step == 1 else len(blend) - 1)
             blend.append(unit[a] + (unit[b] - unit[a]) * step / steps)
