@@ -127,7 +127,8 @@ cdef class Decomposition(Dual):
             work.below[pair.child] += pair.mass
             if part.parent >= 0:
                 works[part.parent].demand[pair.parent] += pair.mass
-            earned += pair.mass * (work.table[pair.parent * L + pair.child] + work.score[pair.child])
+            earned += pair.mass * work.table[pair.parent * L + pair.child]
+            earned += pair.mass * work.score[pair.child]
         return earned
 
     cdef void send_up(self, Work* work, Work* parent) noexcept nogil:
@@ -164,7 +165,7 @@ cdef class Decomposition(Dual):
             parent.priced[k] += multiplier[0]
 
     cdef int activate(self, Term term, int a, Work* works, float enough) except -1 nogil:
-        """List the best pair of each label that has mass, or a max-marginal of at least `enough`."""
+        """List the best pair of each label with mass, or with a max-marginal of `enough`."""
         cdef Work* work = works + a
         cdef Node* node = term.nodes + a
         cdef int parent = term.graph.parts[a].parent, k, j, i, where

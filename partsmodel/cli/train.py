@@ -52,6 +52,11 @@ if TYPE_CHECKING:
     help="Turned, resized and mirrored views of each instance. Fewer train sooner.",
 )
 @click.option(
+    "--any-heading/--upright",
+    default=None,
+    help="Whether the subject may face any way in the picture. By default the annotations decide.",
+)
+@click.option(
     "--seed", "random_state", metavar="N", type=click.IntRange(0), help="Seeds the copies."
 )
 @_options.category
@@ -85,6 +90,8 @@ def train(
     click.echo(
         f"wrote {output}, trained on {counted(estimator.training_['instances'], 'instance')}"
     )
+    if (reached := estimator.training_["reached"]) is not None:
+        click.echo(f"the candidates reach {100 * reached:.1f}% of the annotated limbs")
     click.echo(outcome(estimator))
 
 
@@ -116,7 +123,8 @@ def fit(data: "Poses", backgrounds: Any, quiet: bool, **settings: Any) -> "PoseE
 
 def outcome(estimator: "PoseEstimator") -> str:
     """The learner's bounds, and why it stopped."""
-    report, tol = estimator.training_, f"tol {100 * estimator.tol:.3g}%"
+    report = estimator.training_
+    tol = f"tol {100 * report['tol']:.3g}%"
     reason = report["stop_reason"].replace("_", " ")
     verdict = f"converged to {tol}" if report["converged"] else f"stopped ({reason}) short of {tol}"
     return (

@@ -28,6 +28,7 @@ class Restricted:
         floors[problem.nonnegative] = 0
         self.curvature = _typical_norm(problem)
         self.dual = solver(terms, floors, C, np.sqrt(self.curvature))
+        self.least = C * sum(term.anchor_gain for term in terms)  # the bound at the start
         self._average, self._visits = self.dual.weights(), 0
 
     def add(self, term: int, labels: np.ndarray) -> None:
@@ -62,16 +63,16 @@ class Restricted:
     def lower_bound(self) -> float:
         """The dual objective at a feasible point near the current masses."""
         problem = self.problem
-        parts = []
+        parts: list[tuple[np.ndarray, float, float]] = []
         for terms in (problem.ranking, problem.positive, problem.negative):
             w, sums = np.zeros(problem.n_weights + 1), np.zeros(2)
             for start in range(0, len(terms), CHUNK):
                 sums += self.dual.feasible(terms[start : start + CHUNK], w)
-            parts.append((w[:-1], *sums))
+            parts.append((w[:-1], sums[0], sums[1]))
         # The free bias asks for as much positive as negative mass: scale the heavier class down.
         mass = min(parts[1][2], parts[2][2])
         scales = [1.0] + [mass / held if held > 0 else 0.0 for _, _, held in parts[1:]]
-        w = sum(scale * part[0] for scale, part in zip(scales, parts, strict=True))
+        w = np.sum([scale * part[0] for scale, part in zip(scales, parts, strict=True)], axis=0)
         w[problem.nonnegative] = np.maximum(w[problem.nonnegative], 0)
         gain = sum(scale * part[1] for scale, part in zip(scales, parts, strict=True))
         return float(gain - (w * w).sum() / 2 - ROUNDING * abs(gain))

@@ -75,7 +75,7 @@ class SweepingLearner(Learner):
             upper = self._offer(problem, weights, run.values) if fixed else run.estimate(self.C)
             if not np.isfinite(upper):
                 return "stalled"
-            lower = max(restricted.lower_bound(), self.lower_bound_)
+            lower = max(restricted.lower_bound(), self.lower_bound_, restricted.least)
             previous, gap = gap, relative_gap(upper, lower)
             if relative_gap(self.objective_, lower) > self.tol and not last:
                 allowed = self._inner_gap(upper, lower, run.online)

@@ -10,12 +10,13 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree, sho
 
 from partsmodel.datasets.poses import Poses
 from partsmodel.errors import InputError
-from partsmodel._tuning import K
 from partsmodel.pose.views import as_complex
 
-CELLS_A_LIMB = K("CELLS", 7.0)
+CELLS_A_LIMB = 7.0
+CELLS_A_KEYPOINT = 2  # across a whole instance, at least: many keypoints need a fine grid
 CELLS_A_BODY = (12, 40)  # bounds on the number of cells across a whole instance
 TURNS = np.radians([6, 20])  # bounds on `Anatomy.turn` for an upright subject
+FIXED_CAMERA = 1.3  # posture alone makes sizes differ by up to this factor
 MAX_KEYPOINTS = 200
 SAMPLE = 500  # instances that stand for all, wherever pairs of them or of keypoints are compared
 NEIGHBOURS = 5
@@ -51,10 +52,10 @@ def study(data: Poses, any_heading: bool | None = None) -> Anatomy:
     proportion = _extent(points[rows]) / sizes
     usable = (proportion < 3 * np.median(proportion)) & (abs(np.log(sizes / np.median(sizes))) < 3)
     rows, sizes = rows[usable], sizes[usable]
-    if missing := [name for name, seen in zip(names, data.labelled[rows].any(0), strict=True) if not seen]:
+    if missing := [names[point] for point in np.flatnonzero(~data.labelled[rows].any(axis=0))]:
         raise InputError(f"no usable instance labels {', '.join(missing)}: label or remove them")
     low, high = np.percentile(sizes, [10, 90])
-    if high < K("FIXED", 1.3) * low:  # posture alone varies this much, so the camera is taken to be fixed
+    if high < FIXED_CAMERA * low:
         sizes = np.full(len(rows), np.median(sizes))
     shapes = points[rows] / sizes[:, None]
     headings = _headings(shapes)
@@ -66,8 +67,8 @@ def study(data: Poses, any_heading: bool | None = None) -> Anatomy:
     edges, solid = _tree(upright, data.skeleton.edges)
     extent = np.median(_extent(upright))
     limb = np.mean([np.median(abs(upright[:, a] - upright[:, b])) for a, b in edges])
-    across = np.clip(max(CELLS_A_LIMB * extent / max(limb, 1e-9), K('PERK', 2.0) * len(names)), *CELLS_A_BODY)
-    cell = extent / across
+    across = max(CELLS_A_LIMB * extent / max(limb, 1e-9), CELLS_A_KEYPOINT * len(names))
+    cell = extent / np.clip(across, *CELLS_A_BODY)
     twins = np.array(data.skeleton.mirror or range(len(names)))
     return Anatomy(
         rows=rows,

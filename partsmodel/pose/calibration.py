@@ -12,6 +12,8 @@ from partsmodel.pose.model import Instance
 from partsmodel.pose.views import as_pairs
 
 DEVIATIONS = 2.5  # the threshold is at least so many standard deviations below true scores
+REJECTED = 95  # percent of the background images that it rises to reject,
+SACRIFICED = 25  # unless that would lose more than this percent of the true instances
 HIGHEST = 0.3  # the threshold is no further than this from a typical false score to a true one
 
 
@@ -56,12 +58,17 @@ class Outcome:
         self.rows = np.where(self.result.matches >= 0, self.result.matches, best)
         false = np.delete(scores, self.rows)
         self.zero = float(np.median(false)) if len(false) else true_score - 1
-        self.unit = max(true_score - self.zero, float(np.median(scores[self.rows])) - self.zero, 1e-6)
+        self.unit = max(
+            true_score - self.zero, float(np.median(scores[self.rows])) - self.zero, 1e-6
+        )
         self.standard = (scores - self.zero) / self.unit
 
 
-def calibrate(trial: Outcome, final: Outcome) -> Calibration:
-    """Fit on the trial's outcome, for use with the final model's scores."""
+def calibrate(trial: Outcome, final: Outcome, backgrounds: Sequence[float]) -> Calibration:
+    """Fit on the trial's outcome, for use with the final model's scores.
+
+    `backgrounds` are the final model's best scores in images without the subject, if any.
+    """
     from sklearn.linear_model import LogisticRegression
 
     errors = trial.result.errors
@@ -85,4 +92,8 @@ def calibrate(trial: Outcome, final: Outcome) -> Calibration:
     true = trial.standard[trial.rows]
     margin = DEVIATIONS * (1 + 2 / len(true)) * true.std()  # wider if few images say how much
     level = min(true.mean() - margin, HIGHEST * np.median(true), HIGHEST)
-    return Calibration(final.zero + final.unit * float(level), slopes, intercepts)
+    threshold = final.zero + final.unit * level
+    if len(backgrounds):
+        highest = np.percentile(scores[trial.rows], SACRIFICED)
+        threshold = max(threshold, min(np.percentile(backgrounds, REJECTED), highest))
+    return Calibration(float(threshold), slopes, intercepts)

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from importlib import import_module
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,14 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 from partsmodel._checks import real, whole
 from partsmodel._files import StrPath
 from partsmodel._threads import thread_count
-from partsmodel.datasets import Poses, Skeleton, check_images, list_images, load_image
+from partsmodel.datasets import ImageSource, Poses, Skeleton, check_images, list_images, load_image
 from partsmodel.errors import InputError
 from partsmodel.features.maps import Features
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.learning import ISVM1, ISVM2, DualDecomposition
 from partsmodel.learning.base import Learner
 from partsmodel.learning.problems import Negative, Problem
-from partsmodel._tuning import K
 from partsmodel.pose import metrics
 from partsmodel.pose.anatomy import study
 from partsmodel.pose.calibration import Outcome, calibrate
@@ -34,7 +34,7 @@ from partsmodel.pose.training_set import Training, TrainingSet
 
 LEARNERS = {"dual": DualDecomposition, "isvm1": ISVM1, "isvm2": ISVM2}
 MODELS = {"mixture": "MixtureTraining", "limbs": "LimbsTraining"}
-HELD_OUT = K("HELD", 48)  # the most images that calibration predicts
+HELD_OUT = 48  # the most images that calibration predicts
 TRIAL_TOL = 0.2
 
 
@@ -44,7 +44,8 @@ class PoseEstimator(BaseEstimator):
     model         "mixture" (mixtures of parts, the more accurate) or "limbs" (oriented rectangles)
     learner       "dual", "isvm1", "isvm2", or a learner from `partsmodel.learning`, whose own
                   C, tol, time limit and threads are replaced by those here
-    tol           the relative gap to the optimum at which training stops
+    tol           the relative gap to the optimum at which training stops; the limbs model
+                  goes on to a fifth of it
     C             the weight of each training term; by default it follows from their number
     copies        turned, resized and mirrored views of each instance; by default from the data
     any_heading   whether the subject may face any way in the picture; by default from the data
@@ -63,7 +64,7 @@ class PoseEstimator(BaseEstimator):
         self,
         model: str = "mixture",
         learner: str | Learner = "dual",
-        tol: float = K("TOL", 0.1),
+        tol: float = 0.1,
         *,
         C: float | None = None,
         copies: int | None = None,
@@ -112,11 +113,13 @@ class PoseEstimator(BaseEstimator):
                 stacklevel=2,
             )
         trial = self._trial(subjects, training)
-        self.learner_ = learner = self._learner(self.tol)
+        self.learner_ = learner = self._learner(self.tol * training.tol_share)
         problem = training.problem()
         model = self._learn(learner, training, problem, "training", report)
         images = np.unique(subjects.image_index)
         final = _outcome(subjects, model, _true_score(learner, problem), images, HELD_OUT // 4)
+        calibration = calibrate(trial, final, _background_scores(subjects, model))
+        counts = {"instances": len(used), "skipped": len(self.skipped_)}
         parameters = self.get_params(deep=False) | {"features": None, "n_jobs": None}
         parameters["learner"] = next(
             (name for name, kind in LEARNERS.items() if isinstance(learner, kind)), "dual"
@@ -125,9 +128,9 @@ class PoseEstimator(BaseEstimator):
             Skeleton(data.skeleton.names, data.skeleton.edges or tuple(anatomy.edges)),
             data.category_id,
             model,
-            calibrate(trial, final),
+            calibration,
             parameters,
-            {"instances": len(used), "skipped": len(self.skipped_)} | _summary(learner),
+            counts | {"reached": training.reached} | _summary(learner),
         )
         return self
 
@@ -168,7 +171,9 @@ class PoseEstimator(BaseEstimator):
         else:
             raise InputError(f"learner must be one of {', '.join(LEARNERS)}, not {self.learner!r}")
         settings = {"tol": tol, "time_limit": self.time_limit, "n_jobs": self.n_jobs}
-        return learner.set_params(**{k: v for k, v in settings.items() if k in learner.get_params()})
+        return learner.set_params(
+            **{k: v for k, v in settings.items() if k in learner.get_params()}
+        )
 
     def _learn(
         self, learner: Learner, training: Training, problem: Problem, stage: str, report: Reporter
@@ -193,7 +198,9 @@ class PoseEstimator(BaseEstimator):
             held_out = images
         else:
             instances = instances[~np.isin(subjects.image_index[instances], held_out)]
-        learner = DualDecomposition(tol=TRIAL_TOL, max_sweeps=4, n_jobs=self.n_jobs)
+        learner = DualDecomposition(
+            tol=TRIAL_TOL * training.tol_share, max_sweeps=4, n_jobs=self.n_jobs
+        )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             problem = training.problem(instances)
             trial = self._learn(learner, training, problem, "trial", subjects.report)
@@ -266,7 +273,7 @@ def _as_poses(X: Any, y: Any, skeleton: Any) -> Poses:
 
 
 def _background_images(backgrounds: Images | None) -> list:
-    if isinstance(backgrounds, str | Path) and not Path(backgrounds).is_file():
+    if isinstance(backgrounds, str | PathLike) and not Path(backgrounds).is_file():
         if not (found := list_images(backgrounds, recursive=True)):
             raise InputError(f"{backgrounds}: the folder holds no images")
         return found
@@ -287,6 +294,16 @@ def _outcome(
     return Outcome(truth, list(subjects.map("calibrating", find, range(len(counts)))), true_score)
 
 
+def _background_scores(subjects: TrainingSet, model: PoseModel) -> list[float]:
+    """The best pose's score in some of the images without the subject."""
+    images = subjects.backgrounds[:: len(subjects.backgrounds) // (HELD_OUT + 1) + 1]
+
+    def find(image: ImageSource) -> list[Instance]:
+        return model.find(Pyramid(load_image(image)), 1, -np.inf)
+
+    return [some[0].score for some in subjects.map("calibrating", find, images) if some]
+
+
 def _true_score(learner: Learner, problem: Problem) -> float:
     """The mean score of the problem's true poses."""
     weights = np.append(learner.coef_, 0).astype(np.float32)
@@ -302,4 +319,4 @@ def _summary(learner: Learner) -> dict[str, Any]:
         for record in learner.history_
     ]
     report = {name: getattr(learner, f"{name}_") for name in names}
-    return report | {"C": learner.C, "history": history}
+    return report | {"C": learner.C, "tol": learner.tol, "history": history}

@@ -46,6 +46,8 @@ INGREDIENTS = ("skin", "occlusion", "potts", "density")
 class LimbsTraining:
     """`without` names `INGREDIENTS` to leave out, for an ablation."""
 
+    tol_share = 0.2  # the optimum may be only a few percent below the objective at w = 0
+
     def __init__(
         self,
         subjects: TrainingSet,

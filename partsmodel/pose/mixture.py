@@ -13,19 +13,18 @@ from partsmodel.features.maps import Features, features_from_state, features_sta
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.inference.exact import Workspace
 from partsmodel.inference.grid import Grid, GridModel, TypedSpring
-from partsmodel._tuning import K
 from partsmodel.pose.model import Instance, Scales
 from partsmodel.pose.refinement import Refiner
 from partsmodel.pose.views import View, as_complex
 from partsmodel.pose.voting import TEMPERATURE, distinct, vote
 
-LEVELS = K("LEVELS", 3)  # scales an octave
+LEVELS = 3  # scales an octave
 MAX_PLACES = 150_000  # in one view; finer scales of a very large image are not searched
-SMALL_PENALTY = K("BETA", 0.3)  # a unit of log scale: finer grids offer more chances to fit clutter
+SMALL_PENALTY = 0.3  # a unit of log scale: finer grids offer more chances to fit clutter
 PEAK_GAP = 3  # cells between the roots of two candidates from one view
 # Further looks at each instance found, as (octaves, degrees). Every other one is mirrored.
-LOOKS = ((0, 0), (0.15, 8), (-0.15, 8), (-0.15, -8), (0.15, -8), (0, 0), (0.3, 0), (0, 14), (0, -14), (-0.3, 0))[: K("LOOKS", 6)]
-LOOK_MARGIN = K("LOOKM", 5)  # cells round the instance
+LOOKS = ((0, 0), (0.15, 8), (-0.15, 8), (-0.15, -8), (0.15, -8), (0, 0))
+LOOK_MARGIN = 5  # cells round the instance
 _SPRING_FIELDS = ("anchors", "reach", "units", "pairing")
 
 
@@ -76,13 +75,13 @@ class MixtureModel:
         instances: list[Instance] = []
         scores, cells, _, points, *_ = map(np.array, zip(*found, strict=True))
         for group in islice(distinct(scores, points, cells), 2 * limit):
-            if len(instances) == limit + K('MORE', 0) or scores[group[0]] < min_score - TEMPERATURE:
+            if len(instances) == limit or scores[group[0]] < min_score - TEMPERATURE:
                 break
             instances.append(self._look_closer(image, [found[i] for i in group], typical))
             # A closer look may have moved it onto an instance already found.
             columns = map(np.array, list(zip(*instances, strict=True))[:3])
             instances = [instances[same[0]] for same in distinct(*columns)]
-        return instances[:limit]
+        return instances
 
     def _search(
         self, image: Pyramid, view: View, typical: float, count: int, near: complex | None = None
@@ -101,10 +100,11 @@ class MixtureModel:
             parts = parts[self.mirror]
         candidates = []
         for _ in range(count):
-            y, x = divmod(int(best.argmax()), scene.shape[1])
+            place = int(best.argmax())
+            y, x = divmod(place, scene.shape[1])
             if not np.isfinite(best[y, x]):
                 break
-            labels = beliefs.pose(0, scene.labels(root[:, y, x].argmax(), np.array([x, y])))
+            labels = beliefs.pose(0, int(root[:, y, x].argmax()) * scene.places + place)
             points = view.to_image(as_complex(scene.cells(labels)))
             hidden = labels // scene.places >= self.visible_types
             response = scene.graph.unary_scores(self.weights, labels)
@@ -132,10 +132,8 @@ class MixtureModel:
         hidden_share = (shares * hidden).sum(axis=0)
         evidence = [np.log(scatter + 0.3), (shares * response).sum(axis=0), hidden_share]
         visible = hidden_share < 0.5
-        if K("REFINE", 1):
-            voted = np.where(visible, self.refiner(image, voted, first.cell), voted)
-        top = np.sort(scores)[-K('TOP', 1) :].mean()
-        return Instance(float(top), voted, first.cell, visible, np.column_stack(evidence))
+        voted = np.where(visible, self.refiner(image, voted, first.cell), voted)
+        return Instance(float(scores.max()), voted, first.cell, visible, np.column_stack(evidence))
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         grid = self.grid

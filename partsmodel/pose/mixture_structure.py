@@ -7,12 +7,10 @@ from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from partsmodel.inference.grid import MAX_REACH, TypedSpring
-from partsmodel._tuning import K
 from partsmodel.pose.anatomy import Anatomy
 from partsmodel.pose.views import as_pairs
 
-PART_SPACING = K("SPACE", 3.0)  # cells between neighbouring parts along a limb
-CHILD_WEIGHT = K("CHILD", 0.0)  # of the offsets to a part's children, in clustering its types
+PART_SPACING = 3.0  # cells between neighbouring parts along a limb
 
 
 class Parts(NamedTuple):
@@ -32,7 +30,7 @@ def lay_out_parts(anatomy: Anatomy) -> Parts:
     blend, parents = [unit[anatomy.edges[0][0]]], [-1]
     for (a, b), solid in zip(anatomy.edges, anatomy.solid, strict=True):
         length = np.median(abs(shapes[:, [a, twins[a]]] - shapes[:, [b, twins[b]]]))
-        steps = int(np.clip(round(length / PART_SPACING), 1, K('MOST', 4))) if solid else 1
+        steps = int(np.clip(round(length / PART_SPACING), 1, 4)) if solid else 1
         for step in range(1, steps + 1):
             parents.append(int(of_keypoint[a]) if step == 1 else len(blend) - 1)
             blend.append(unit[a] + (unit[b] - unit[a]) * step / steps)
@@ -43,16 +41,16 @@ def lay_out_parts(anatomy: Anatomy) -> Parts:
 def assign_types(
     places: np.ndarray, hidden: np.ndarray, parents: list[int], count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Cluster each part by its offsets to its neighbours. Hidden examples get types of their own.
+    """Cluster each part by its offset to its parent, or the root by those to its children.
 
+    Hidden examples get types of their own.
     `places` (complex) and `hidden` are (views, parts). Returns the types, shaped alike, and for
     each part how many of its types are visible ones; those come first.
     """
     types, visible = np.zeros(places.shape, int), np.zeros(len(parents), int)
     for part, parent in enumerate(parents):
-        neighbours = [other for other, above in enumerate(parents) if above == part]
-        weights = [CHILD_WEIGHT if part else 1] * len(neighbours) + [1] * bool(part)
-        offsets = (places[:, neighbours + [parent] * bool(part)] - places[:, [part]]) * weights
+        others = [parent] if part else [child for child, above in enumerate(parents) if above == 0]
+        offsets = places[:, others] - places[:, [part]]
         offsets, unseen = as_pairs(offsets).reshape(len(places), -1), hidden[:, part]
         if not unseen.all():
             types[~unseen, part] = _clusters(offsets[~unseen], count)
@@ -84,12 +82,12 @@ def fit_springs(
         spread = np.sqrt([(some**2).mean(axis=0) + 0.25 for some in stretch])
         reach = np.minimum([some.max(axis=0) + 1 for some in stretch], np.ceil(4 * spread + 1))
         reach = np.minimum(reach, MAX_REACH)
-        pairing = np.full((counts[parent], counts[part]), K("UNSEEN", 0.0), np.float32)
-        pairing[types[:, parent], kinds] = K("PAIR", 1.0)
+        pairing = np.zeros((counts[parent], counts[part]), np.float32)
+        pairing[types[:, parent], kinds] = 1  # a pair of types never seen stays forbidden
         springs[parent, part] = TypedSpring(
             anchors.astype(np.int32),
             reach.astype(np.int32),
-            (K("UNIT", 1.0) / spread).astype(np.float32),
+            (1 / spread).astype(np.float32),
             pairing,
         )
         reached &= (abs(offsets - anchors[kinds]) <= reach[kinds]).all(axis=1)

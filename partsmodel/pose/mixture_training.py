@@ -9,39 +9,42 @@ import numpy as np
 
 from partsmodel._core.graph import Offsets
 from partsmodel.datasets.images import load_image
+from partsmodel.errors import InputError
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.inference.grid import Grid, GridModel
 from partsmodel.inference.tree import Scene
 from partsmodel.learning.problems import Hinge, Negative, Positive, Problem, Ranking, offsets
-from partsmodel._tuning import K
 from partsmodel.pose.mixture import MixtureModel
 from partsmodel.pose.mixture_structure import assign_types, fit_springs, lay_out_parts
 from partsmodel.pose.refinement_training import train_refiner
 from partsmodel.pose.training_set import TrainingSet
 from partsmodel.pose.views import View, as_complex, as_pairs
 
-TEMPLATE = K("SIZE", 5)  # cells a side
-TYPES = K("T", 8)  # a part; twice as many for a subject that may face any way
-VIEWS = K("VIEWS", 8000)  # in all, as far as COPIES allows
-COPIES = (2, K("MAXC", 16))  # of one instance
-TRIAL_VIEWS = K("TRIAL", 600)
-RESIZE = K("JIT", 0.1)  # log scale
-MARGIN = K("MARGIN", 5)  # cells round the pose
-LOSS_RAMP = (K("R0", 0.7), K("R1", 2.5))  # cells from the truth, over which a part's loss rises
+TEMPLATE = 5  # cells a side
+TYPES = 6  # a part; twice as many for a subject that may face any way
+VIEWS = 8000  # in all, as far as COPIES allows
+COPIES = (2, 16)  # of one instance
+TRIAL_VIEWS = 600
+RESIZE = 0.1  # log scale
+MARGIN = 5  # cells round the pose
+LOSS_RAMP = (0.7, 2.5)  # cells from the truth, over which a part's loss rises
 BACKGROUND_SIDE = 40  # cells
-TOTAL_C = K("C", 1.0)  # C times the number of examples
+TOTAL_C = 1.0  # C times the number of examples
 
 
 class MixtureTraining:
+    tol_share = 1.0
+    reached = None
+
     def __init__(self, subjects: TrainingSet, copies: int | None, seed: int | None) -> None:
         self.subjects, anatomy = subjects, subjects.anatomy
         self.parts = lay_out_parts(anatomy)
         n = len(anatomy.rows)
         self.copies = copies or int(np.clip(round(VIEWS / n), *COPIES))
-        self._entropy = np.random.SeedSequence(seed).entropy
+        self._entropy = int(np.random.default_rng().integers(2**62)) if seed is None else seed
         self.features = subjects.features
         self.refiner = train_refiner(subjects, copies, self._entropy)
-        drawn = [v for some in subjects.each_instance("features", self._views, None) for v in some]
+        drawn = [v for some in subjects.each_instance("features", self._views) for v in some]
         views, maps, excluded = zip(*drawn, strict=True)
         self.instances = np.arange(n).repeat(self.copies)
 
@@ -51,28 +54,27 @@ class MixtureTraining:
         rows, blend = anatomy.rows[self.instances, None], self.parts.blend.T
         places = np.array([v.to_places(p) for v, p in zip(views, points, strict=True)]) @ blend
         labelled = ~subjects.data.labelled[rows, order] @ blend == 0
-        hidden = ~(subjects.data.visible if K("HID", 1) else subjects.data.labelled)[rows, order] @ blend > 0.6
+        hidden = ~subjects.data.visible[rows, order] @ blend > 0.6
         hidden &= hidden.sum(axis=0) >= 3 * self.copies  # too few examples teach nothing
         count = TYPES * (2 if anatomy.any_heading else 1)
         types, self.visible_types = assign_types(places, hidden, self.parts.parents, count)
         cells = np.rint(as_pairs(places)).astype(int)
         springs, reached = fit_springs(cells, types, self.parts.parents)
-        self.grid = GridModel(types.max(axis=0) + 1, springs, TEMPLATE, maps[0].shape[2], K("CONST", 1.0))
+        self.grid = GridModel(types.max(axis=0) + 1, springs, TEMPLATE, maps[0].shape[2])
         self.skipped = np.setdiff1d(self.instances, self.instances[reached])
 
         self.examples: dict[int, tuple[Grid, Ranking]] = {}
-        for i in np.flatnonzero(reached):
+        for i in np.flatnonzero(reached).tolist():
             if excluded[i] is not None:
                 excluded[i][cells[i, :, 1], cells[i, :, 0]] = False
             scene = Grid(self.grid, maps[i], excluded[i])
             loss = _loss(places[i], labelled[i], scene.shape)
             self.examples[i] = scene, Ranking(scene.labels(types[i], cells[i]), loss)
+        if not self.examples:
+            raise InputError("no annotated pose is within the springs' reach")
         numbers = range(len(subjects.backgrounds))
-        self.backgrounds = [
-            scene
-            for some in (subjects.map("backgrounds", self._backgrounds, numbers) if numbers else ())
-            for scene in some
-        ]
+        windows = subjects.map("backgrounds", self._backgrounds, numbers)
+        self.backgrounds = [scene for some in windows for scene in some]
 
     def _random(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self._entropy, spawn_key=key))
@@ -127,7 +129,9 @@ class MixtureTraining:
     def model(self, coef: np.ndarray, intercept: float) -> MixtureModel:
         weights, grid = np.append(coef, 0).astype(np.float32), self.grid
         # Every pose takes one of the root's biases, so they can carry the intercept.
-        weights[grid.types[0] * grid.template_length :][: grid.types[0]] += intercept / grid.constant
+        weights[grid.types[0] * grid.template_length :][: grid.types[0]] += (
+            intercept / grid.constant
+        )
         return MixtureModel(
             grid,
             weights,

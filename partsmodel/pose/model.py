@@ -32,11 +32,11 @@ class Scales(NamedTuple):
         """The smallest, typical and largest cell to expect.
 
         An image larger or smaller than any in training may be a wider view or a resized one, so
-        the range covers both, within an octave.
+        the range covers both, within a factor of three.
         """
         side = np.sqrt(height * width)
         zoom = side / np.clip(side, self.smallest_image, self.largest_image)
-        unzoomed = np.clip(1, zoom / 2, zoom * 2)
+        unzoomed = np.clip(1, zoom / 3, zoom * 3)
         low, high = sorted((zoom, unzoomed))
         return self.smallest * low, self.typical * low, self.largest * high
 

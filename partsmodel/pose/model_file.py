@@ -1,4 +1,4 @@
-"""A model file: a NumPy .npz archive of plain arrays, one of which holds JSON. Nothing is pickled."""
+"""A model file: a NumPy .npz archive of plain arrays, one of which holds JSON. No pickle."""
 
 import json
 import zipfile

@@ -52,7 +52,9 @@ class Predictor:
             images,
             self.skeleton,
             np.repeat(np.arange(len(found)), [len(some) for some in found]),
-            as_pairs(np.array([one.points for one in instances])).reshape(-1, len(self.skeleton.names), 2),
+            as_pairs(np.array([one.points for one in instances])).reshape(
+                -1, len(self.skeleton.names), 2
+            ),
             np.array([one.visible for one in instances]),
             np.array([one.score - self.calibration.threshold for one in instances]),
             np.array([self.calibration.confidence(one) for one in instances]),

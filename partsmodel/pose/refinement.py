@@ -5,15 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from partsmodel._checks import as_float32, numbers
-from partsmodel._tuning import K
 from partsmodel.errors import InputError
 from partsmodel.features.gradients import HOG_CHANNELS
 from partsmodel.features.maps import PIXELS_A_CELL, soft_hog
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.pose.views import affine_maps
 
-SIDE = K("RSIDE", 5)  # fine cells a side
-ZOOMS = (K("Z1", 0.8), K("Z2", 0.45))[: K("STAGES", 2)]  # a fine cell's side at each stage, in the model's cells
+SIDE = 5  # fine cells a side
+ZOOMS = (0.8, 0.45)  # a fine cell's side at each stage, in the model's cells
 LENGTH = SIDE**2 * HOG_CHANNELS + 1
 
 
@@ -28,7 +27,9 @@ def describe(
     patches = image.views(affine_maps(corner, step, mirrored), (pixels, pixels))
     stacked = soft_hog(patches.reshape(-1, *patches.shape[2:]), PIXELS_A_CELL)
     out = np.ones((len(centres), LENGTH), np.float32)
-    out[:, :-1] = stacked.reshape(-1, cells, cells, HOG_CHANNELS)[:, 1:-1, 1:-1].reshape(len(out), -1)
+    out[:, :-1] = stacked.reshape(-1, cells, cells, HOG_CHANNELS)[:, 1:-1, 1:-1].reshape(
+        len(out), -1
+    )
     return out
 
 

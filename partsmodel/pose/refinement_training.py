@@ -4,16 +4,15 @@ import numpy as np
 from scipy.linalg import solve
 from threadpoolctl import threadpool_limits
 
-from partsmodel._tuning import K
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.pose.refinement import LENGTH, ZOOMS, Refiner, describe, patch_turns
 from partsmodel.pose.training_set import TrainingSet
 from partsmodel.pose.views import as_pairs
 
-SAMPLES = K("RN", 2500)  # displaced patches a keypoint and stage, as far as COPIES allows
+SAMPLES = 2500  # displaced patches a keypoint and stage, as far as COPIES allows
 COPIES = 40  # of one instance
-DISPLACEMENT = K("RD", 0.7)  # standard deviation on each axis, in fine cells
-RIDGE = K("RIDGE", 0.02)  # a sample
+DISPLACEMENT = 0.7  # standard deviation on each axis, in fine cells
+RIDGE = 0.02  # a sample
 MOST_INSTANCES = SAMPLES // 2
 
 
@@ -52,7 +51,9 @@ def train_refiner(subjects: TrainingSet, copies: int | None, entropy: int) -> Re
     drawn = subjects.each_instance("refinement", samples, chosen)
 
     def regress(task: tuple[int, int]) -> np.ndarray:
-        x, y, usable = (np.concatenate([d[i][task[0], :, task[1]] for d in drawn]) for i in range(3))
+        x, y, usable = (
+            np.concatenate([d[i][task[0], :, task[1]] for d in drawn]) for i in range(3)
+        )
         x, y = x[usable], as_pairs(y[usable]).astype(np.float32)
         gram = x.T @ x + np.eye(LENGTH, dtype=np.float32) * (RIDGE * len(x) + 10)
         return solve(gram, x.T @ y, assume_a="pos")

@@ -40,7 +40,8 @@ class TrainingSet:
 
     def map(self, stage: str, function: Callable[..., T], items: Sequence) -> Iterator[T]:
         """`function` of each item, on the threads, with progress."""
-        self.report(Progress(stage, 0, len(items)))
+        if len(items):
+            self.report(Progress(stage, 0, len(items)))
         for done, result in enumerate(ordered_map(function, items, self.n_jobs), 1):
             self.report(Progress(stage, done, len(items)))
             yield result
@@ -63,7 +64,7 @@ class TrainingSet:
         cells = np.percentile(self.anatomy.cells, [2, 50, 98]) * [1 / SCALE_SLACK, 1, SCALE_SLACK]
         used = np.unique(self.image_index)
         sides = [np.sqrt(np.prod(image_size(self.data.images[index]))) for index in used]
-        return Scales(*cells.tolist(), float(min(sides)), float(max(sides)))
+        return Scales(*map(float, [*cells, min(sides), max(sides)]))
 
     @cached_property
     def features(self) -> Features:
@@ -71,14 +72,16 @@ class TrainingSet:
         if self.own_features is not None:
             return self.own_features
         anatomy = self.anatomy
-        limbs = np.array(anatomy.edges)[anatomy.solid]
+        limbs = np.array(anatomy.edges)[np.array(anatomy.solid)]
 
         def colours(instance: int, image: Pyramid) -> tuple[np.ndarray, np.ndarray]:
             points, cell = anatomy.points[instance], anatomy.cells[instance]
             spots = np.concatenate([points, points[limbs].mean(axis=1)]) - cell * (0.5 + 0.5j)
             view = View(complex(cell)).around(points, 8, (image.height, image.width))
             at = image.views(affine_maps(spots, np.array(cell / 4 + 0j)), (5, 5))
-            around = image.views(affine_maps(np.array(view.origin), np.array(view.step)), view.shape)
+            around = image.views(
+                affine_maps(np.array(view.origin), np.array(view.step)), view.shape
+            )
             if image.grey:
                 at, around = (np.repeat(grey[..., None], 3, -1) for grey in (at, around))
             return at.reshape(len(spots), -1, 3), around.reshape(-1, 3)
@@ -110,6 +113,11 @@ class Training(Protocol):
     """One kind of model, with its training examples built."""
 
     skipped: np.ndarray  # the instances that the model cannot represent
+    tol_share: float  # of the estimator's `tol`, that the learner is asked for
+
+    @property
+    def reached(self) -> float | None:
+        """The share of annotated limbs that the candidates reach, if they are a selection."""
 
     def problem(self, instances: np.ndarray | None = None) -> Problem:
         """The whole learning problem, or a quick one on these instances for a trial model."""

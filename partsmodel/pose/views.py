@@ -49,7 +49,9 @@ class View:
 
     def image_box(self, size: tuple[int, int]) -> np.ndarray:
         height, width = size
-        return self.box(np.array([0, width - 1]).repeat(2) + np.tile([0, (height - 1) * 1j], 2), OVERHANG)
+        return self.box(
+            np.array([0, width - 1]).repeat(2) + np.tile([0, (height - 1) * 1j], 2), OVERHANG
+        )
 
     def cropped(self, box: np.ndarray) -> "View":
         """The same cells, with the grid covering this box."""

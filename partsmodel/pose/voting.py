@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from partsmodel._tuning import K
-
-NEAR = K("NEAR", 3.0)  # cells within which two poses agree on a keypoint
-SHARE = K("SHARE", 0.6)  # of the keypoints, on which two poses of one instance agree
-TEMPERATURE = K("TEMP", 0.1)  # a pose that scores this much less has 1 / e of the vote
-BANDWIDTH = K("BW", 3.0)  # cells
+NEAR = 3.0  # cells within which two poses agree on a keypoint
+SHARE = 0.6  # of the keypoints, on which two poses of one instance agree
+TEMPERATURE = 0.15  # a pose that scores this much less has 1 / e of the vote
+BANDWIDTH = 4.0  # cells
 
 
 def distinct(scores: np.ndarray, points: np.ndarray, cells: np.ndarray) -> Iterator[np.ndarray]:
