@@ -35,6 +35,9 @@ min_score = click.option(
     show_default=True,
     help="Leave out poses that score less. With -inf, every image gets a pose.",
 )
+exact = click.option(
+    "--exact", is_flag=True, help="Search every place and scale in full precision. It is slower."
+)
 jobs = click.option(
     "-j",
     "--jobs",

@@ -45,12 +45,19 @@ class Prediction:
     """One run over many files. A file that cannot be read is reported, and the run goes on."""
 
     def __init__(
-        self, predictor: Predictor, max_poses: int, min_score: float, smooth: int | None, jobs: int
+        self,
+        predictor: Predictor,
+        max_poses: int,
+        min_score: float,
+        exact: bool,
+        smooth: int | None,
+        jobs: int,
     ) -> None:
         self.images = self.poses = self.failures = 0
         self._predictor, self._threads = predictor, thread_count(jobs)
         self._max_poses = whole(max_poses, "--max-poses", 1, MAX_POSES)
         self._min_score = real(min_score, "--min-score", -np.inf)
+        self._exact = exact
         self._window = None if smooth is None else whole(smooth, "--smooth", 1, MAX_WINDOW)
 
     def write(
@@ -139,7 +146,7 @@ class Prediction:
         except InputError as error:
             failure = error
         else:
-            instances = self._predictor.find(image, self._max_poses, self._min_score)
+            instances = self._predictor.find(image, self._max_poses, self._min_score, self._exact)
         poses = self._predictor.poses([image], [instances])
         return frame, replace(poses, image_ids=[frame.image_id]), failure
 

@@ -28,6 +28,7 @@ SPARE_POSES = 4  # beyond an image's labelled instances, since unlabelled ones m
     help="Also write one HTML page: curves, the worst images, and what the model learned.",
 )
 @_options.min_score
+@_options.exact
 @_options.category
 @_options.images
 @_options.jobs
@@ -37,6 +38,7 @@ def evaluate(
     annotations: tuple[Path, ...],
     report: Path | None,
     min_score: float,
+    exact: bool,
     category: str | int | None,
     images: Path | None,
     jobs: int,
@@ -64,7 +66,7 @@ def evaluate(
         warnings.warn(f"left out, as {model} lacks them: {', '.join(unknown)}", stacklevel=1)
     check_images(truth)
     check_outputs([report] if report else [], [model_path(model), *annotations, *truth.images])
-    predicted = predict_labelled(predictor, truth, min_score, jobs, quiet)
+    predicted = predict_labelled(predictor, truth, min_score, jobs, quiet, exact)
     click.echo(metrics.evaluate(truth, predicted).table())
     if report:
         from partsmodel.pose.report import write_report
@@ -74,7 +76,12 @@ def evaluate(
 
 
 def predict_labelled(
-    predictor: "Predictor", truth: "Poses", min_score: float, jobs: int, quiet: bool
+    predictor: "Predictor",
+    truth: "Poses",
+    min_score: float,
+    jobs: int,
+    quiet: bool,
+    exact: bool = False,
 ) -> "Poses":
     """Poses in `truth.images`, a few more than each has labelled."""
     from partsmodel._threads import ordered_map
@@ -86,7 +93,7 @@ def predict_labelled(
 
     def find(index: int) -> list:
         limit = limits[index]
-        return predictor.find(truth.images[index], limit, min_score) if limit else []
+        return predictor.find(truth.images[index], limit, min_score, exact) if limit else []
 
     found = []
     with Meter(quiet) as meter:

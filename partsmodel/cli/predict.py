@@ -25,6 +25,7 @@ from partsmodel.cli._terminal import Meter, counted
     "--max-poses", metavar="N", default=1, show_default=True, help="The most in one image."
 )
 @_options.min_score
+@_options.exact
 @click.option(
     "--smooth",
     metavar="[FRAMES]",
@@ -44,6 +45,7 @@ def predict(
     draw: Path | None,
     max_poses: int,
     min_score: float,
+    exact: bool,
     smooth: int | None,
     category: str | int | None,
     images: Path | None,
@@ -64,7 +66,7 @@ def predict(
     from partsmodel.cli._prediction import Prediction
     from partsmodel.pose.model_file import load_model, model_path
 
-    run = Prediction(load_model(model), max_poses, min_score, smooth, jobs)
+    run = Prediction(load_model(model), max_poses, min_score, exact, smooth, jobs)
     sources = gather(inputs, category, images)
     paths = [source.path for source in sources]
     overlays = overlay_paths(paths, draw) if draw else {}

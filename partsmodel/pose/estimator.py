@@ -220,13 +220,16 @@ class PoseEstimator(BaseEstimator):
         check_is_fitted(self, "predictor_")
         return self.predictor_
 
-    def predict(self, X: Images, max_poses: int | None = None, min_score: float = 0) -> Poses:
+    def predict(
+        self, X: Images, max_poses: int | None = None, min_score: float = 0, exact: bool = False
+    ) -> Poses:
         """Poses in images (paths or arrays) or in a data set's images: a row an instance.
 
         An image gives none if nothing in it scores `min_score`; -inf always gives the best.
+        `exact` searches every place at every scale in full precision, which is slower.
         """
         limit = self.max_poses if max_poses is None else max_poses
-        return self._predictor.predict(X, limit, min_score, self.n_jobs)
+        return self._predictor.predict(X, limit, min_score, self.n_jobs, exact)
 
     def decision_function(self, X: Images) -> np.ndarray:
         """The best pose's score in each image: above 0 if the subject seems to be there."""

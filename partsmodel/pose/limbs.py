@@ -74,7 +74,9 @@ class LimbsModel:
         found = self.anchor.propose(image, self.layout.features, self.scales, limit + SPARE_FRAMES)
         return [one for one in found if one[0] >= found[:limit][-1][0] - FRAME_MARGIN]
 
-    def find(self, image: Pyramid, limit: int, min_score: float) -> list[Instance]:
+    def find(
+        self, image: Pyramid, limit: int, min_score: float, exact: bool = False
+    ) -> list[Instance]:
         frames = self.frames(image, limit)
         searches = [self._search(image, frame) for _, frame in frames]
         bonus = ANCHOR_WEIGHT * np.array([score for score, _ in frames])

@@ -61,7 +61,9 @@ class MixtureModel:
     def _prepared(self) -> tuple[np.ndarray, np.ndarray]:
         return self.grid.prepare(self.weights)
 
-    def find(self, image: Pyramid, limit: int, min_score: float) -> list[Instance]:
+    def find(
+        self, image: Pyramid, limit: int, min_score: float, exact: bool = False
+    ) -> list[Instance]:
         size = (image.height, image.width)
         smallest, typical, largest = self.scales.for_image(*size)
         smallest = max(smallest, np.sqrt(image.height * image.width / MAX_PLACES), max(size) / 4096)

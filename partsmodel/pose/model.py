@@ -48,10 +48,12 @@ class PoseModel(Protocol):
     def shape(self) -> tuple[int, int]:
         """That of an instance's evidence."""
 
-    def find(self, image: Pyramid, limit: int, min_score: float) -> list[Instance]:
+    def find(
+        self, image: Pyramid, limit: int, min_score: float, exact: bool = False
+    ) -> list[Instance]:
         """Up to `limit` distinct instances, best first. Safe to call from several threads.
 
-        It may leave out those below `min_score`.
+        It may leave out those below `min_score`. With `exact`, the search takes no short cuts.
         """
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

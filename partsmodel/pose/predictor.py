@@ -33,11 +33,14 @@ class Predictor:
     parameters: dict[str, Any]  # the estimator's
     training: dict[str, Any]  # the learner's report, and how many instances it had
 
-    def find(self, image: ImageSource, max_poses: int = 1, min_score: float = 0) -> list[Instance]:
+    def find(
+        self, image: ImageSource, max_poses: int = 1, min_score: float = 0, exact: bool = False
+    ) -> list[Instance]:
         whole(max_poses, "max_poses", 1, MAX_POSES)
         least = real(min_score, "min_score", -np.inf) + self.calibration.threshold
         pyramid = Pyramid(load_image(image))
-        found = [one for one in self.model.find(pyramid, max_poses, least) if one.score >= least]
+        found = self.model.find(pyramid, max_poses, least, bool(exact))
+        found = [one for one in found if one.score >= least]
         corner = np.array([pyramid.width, pyramid.height]) - 1
         inside = [(abs(as_pairs(one.points) - corner / 2) <= corner / 2 + 0.5) for one in found]
         return [
@@ -62,11 +65,18 @@ class Predictor:
         )
 
     def predict(
-        self, images: Images, max_poses: int = 1, min_score: float = 0, n_jobs: int | None = None
+        self,
+        images: Images,
+        max_poses: int = 1,
+        min_score: float = 0,
+        n_jobs: int | None = None,
+        exact: bool = False,
     ) -> Poses:
         """Up to `max_poses` distinct poses an image, best first. A data set keeps its image ids."""
         sources = image_list(images)
-        found = ordered_map(lambda image: self.find(image, max_poses, min_score), sources, n_jobs)
+        found = ordered_map(
+            lambda image: self.find(image, max_poses, min_score, exact), sources, n_jobs
+        )
         poses = self.poses(sources, list(found))
         return replace(poses, image_ids=images.image_ids) if isinstance(images, Poses) else poses
 

@@ -173,3 +173,15 @@ def test_a_projects_own_table_is_not_replaced(cli):
     )
     assert "is an input" in cli(f"predict model.npz mice -o {table}").mistake()
     assert cli("predict model.npz mice -o mice/found.csv").status == 0
+
+
+@pytest.mark.parametrize(
+    "line", ["predict model.npz data.json -o out.csv", "evaluate model.npz data.json"]
+)
+def test_exact_reaches_the_model(cli, monkeypatch, line):
+    from partsmodel.pose.mixture import MixtureModel
+
+    asked = []
+    monkeypatch.setattr(MixtureModel, "find", lambda *given: asked.append(given[-1]) or [])
+    assert cli(line).status == cli(f"{line} --exact").status == 0
+    assert asked == [False] * 4 + [True] * 4
