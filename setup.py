@@ -25,7 +25,7 @@ def instruction_sets() -> dict[str, list[str]]:
     sets: dict[str, list[str]] = {"generic": []}
     if GNU and sysconfig.get_platform().endswith("x86_64"):
         sets["avx2"] = ["-mavx2", "-mfma"]
-        sets["avx512"] = sets["avx2"] + [f"-mavx512{name}" for name in ("f", "bw", "dq", "vl")]
+        sets["avx512"] = sets["avx2"] + [f"-mavx512{name}" for name in ("bw", "dq", "vl", "vnni")]
     only = os.environ.get("PARTSMODEL_ISA")
     return {only: sets[only]} if only else sets
 

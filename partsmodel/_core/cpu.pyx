@@ -8,7 +8,7 @@ cdef extern from *:
     #define HAS(name) 0
     #endif
     #define HAS_AVX2 (HAS("avx2") && HAS("fma"))
-    #define HAS_AVX512 (HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
+    #define HAS_AVX512 (HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512vnni"))
     """
     bint HAS_AVX2, HAS_AVX512
 

@@ -1,6 +1,8 @@
 /* The widest float vector of the instruction set being compiled. See simd.pxd. */
 #pragma once
 
+#include <string.h>
+
 #ifdef __AVX2__
 #include <immintrin.h>
 #endif
@@ -69,6 +71,38 @@ static inline float vlargest(vec a) {
     for (int i = 1; i < LANES; i++) top = LANE(a, i) > top ? LANE(a, i) : top;
     return top;
 }
+#endif
+
+/* A lane may also hold four bytes, or an integer. vbytes_dot adds to each integer of `total` the
+   products of a's four bytes (0 to 127) with b's (signed). */
+#define HAS_BYTES (LANES >= 8)
+static inline vec vword(const char *p) {
+    float word;
+    memcpy(&word, p, sizeof word);
+#if LANES == 16
+    return _mm512_set1_ps(word);
+#elif LANES == 8
+    return _mm256_set1_ps(word);
+#else
+    return vsplat(word);
+#endif
+}
+#if LANES == 16
+/* The intrinsic makes GCC copy the total in and out of another register. */
+static inline vec vbytes_dot(vec total, vec a, vec b) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+    return total;
+}
+#define vfrom_integers(a) ((vec)_mm512_cvtepi32_ps((__m512i)(a)))
+#elif LANES == 8
+static inline vec vbytes_dot(vec total, vec a, vec b) {
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+    return (vec)_mm256_add_epi32((__m256i)total, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+}
+#define vfrom_integers(a) ((vec)_mm256_cvtepi32_ps((__m256i)(a)))
+#else
+#define vbytes_dot(total, a, b) (total)
+#define vfrom_integers(a) (a)
 #endif
 
 /* The lanes of a and b in turn, from lane i of each. */

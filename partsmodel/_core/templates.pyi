@@ -1,12 +1,10 @@
 import numpy as np
 
-def pack(templates: np.ndarray) -> np.ndarray: ...
-def respond(
-    data: np.ndarray,
-    offsets: np.ndarray,
-    rows: int,
-    stride: int,
-    packed: np.ndarray,
-    constants: np.ndarray,
-    out: np.ndarray,
-) -> None: ...
+class Templates:
+    ceiling: float
+    def __init__(
+        self, templates: np.ndarray, constants: np.ndarray, ceiling: float = 0
+    ) -> None: ...
+    def respond(
+        self, data: np.ndarray, offsets: np.ndarray, stride: int, out: np.ndarray
+    ) -> None: ...

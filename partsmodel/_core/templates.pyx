@@ -1,6 +1,16 @@
-"""Responses of many templates at many places of a feature map: a matrix product with no copies."""
+"""Responses of many templates at many places of a feature map: a matrix product with no copies.
 
-from partsmodel._core.simd cimport LANES, REGISTERS, vec, vload, vsplat, vstore
+The product runs on 32-bit words. A word is one float, or else four rounded values, which the
+processor multiplies up to four times as fast.
+"""
+
+cimport cython
+from libc.stdint cimport uint8_t
+
+from partsmodel._core.simd cimport (
+    HAS_BYTES, LANES, REGISTERS, aligned, fmax, fmin, transpose, vbytes_dot, vec, vfrom_integers,
+    vload, vsplat, vstore, vword,
+)
 
 import numpy as np
 
@@ -8,25 +18,15 @@ cdef enum:
     VECTORS = 3  # a tile is VECTORS x LANES templates at PLACES places, and fills the registers
     PLACES = REGISTERS // 4
     TILE = VECTORS * LANES
-
-
-def pack(templates):
-    """(n, length) templates, transposed tile by tile into the order in which they are read."""
-    n, length = templates.shape
-    tiles = -(-n // TILE)
-    memory = np.zeros(tiles * length * TILE + LANES, np.float32)
-    skip = -(memory.ctypes.data // 4) % LANES
-    packed = memory[skip:skip + tiles * length * TILE].reshape(tiles, length, TILE)
-    for tile in range(tiles):
-        some = templates[tile * TILE:(tile + 1) * TILE]
-        packed[tile, :, :len(some)] = some.T
-    return packed
+    BLOCK = 16  # places whose results are written out together
+    LEVELS = 127  # of a rounded value. Two products then fit 16 bits, as AVX2 needs
 
 
 cdef inline void multiply(
-    const float** patches, Py_ssize_t rows, Py_ssize_t run, Py_ssize_t stride,
-    const float* weights, int vectors, float* out,
+    const char** patches, Py_ssize_t rows, Py_ssize_t words, Py_ssize_t stride,
+    const float* weights, int vectors, bint rounded, const float* affine, float* out,
 ) noexcept nogil:
+    """`stride` is in bytes. `affine` holds each template's constant, then each one's scale."""
     cdef vec[PLACES][VECTORS] total
     cdef vec[VECTORS] column
     cdef vec value
@@ -36,49 +36,121 @@ cdef inline void multiply(
         for v in range(vectors):
             total[p][v] = vsplat(0)
     for row in range(rows):
-        for i in range(row * stride, row * stride + run):
+        for i in range(words):
             for v in range(vectors):
                 column[v] = vload(weights + v * LANES)
             weights += TILE
             for p in range(PLACES):
-                value = vsplat(patches[p][i])
+                value = vword(patches[p] + row * stride + 4 * i)
                 for v in range(vectors):
-                    total[p][v] = total[p][v] + value * column[v]
+                    if rounded:
+                        total[p][v] = vbytes_dot(total[p][v], value, column[v])
+                    else:
+                        total[p][v] = total[p][v] + value * column[v]
     for p in range(PLACES):
         for v in range(vectors):
-            vstore(out + p * TILE + v * LANES, total[p][v])
+            value = total[p][v]
+            if rounded:
+                value = vfrom_integers(value) * vload(affine + TILE + v * LANES)
+            vstore(out + p * TILE + v * LANES, value + vload(affine + v * LANES))
 
 
-def respond(
-    const float[::1] data, const Py_ssize_t[::1] offsets, Py_ssize_t rows, Py_ssize_t stride,
-    const float[:, :, ::1] packed, const float[::1] constants, float[:, ::1] out,
-):
-    """out[t, p] = constants[t] + template t . the patch at offsets[p].
+cdef inline void multiply_some(
+    const char** patches, Py_ssize_t rows, Py_ssize_t words, Py_ssize_t stride,
+    const float* weights, Py_ssize_t count, bint rounded, const float* affine, float* out,
+) noexcept nogil:
+    """Constant arguments let the compiler keep each version in registers."""
+    if count > 2 * LANES:
+        multiply(patches, rows, words, stride, weights, 3, rounded, affine, out)
+    elif count > LANES:
+        multiply(patches, rows, words, stride, weights, 2, rounded, affine, out)
+    else:
+        multiply(patches, rows, words, stride, weights, 1, rounded, affine, out)
 
-    A patch is `rows` equal runs of `data`, `stride` apart.
+
+@cython.final
+cdef class Templates:
+    """(n, rows, run) float32 templates and their constants, in the order in which they are read.
+
+    With a `ceiling`, features are taken to lie between 0 and that, and both they and the templates
+    are rounded to 7 bits, if this instruction set is quicker that way.
     """
-    cdef Py_ssize_t run = packed.shape[1] // rows, n = offsets.shape[0], tile, start, count, t, p
-    cdef const float* patches[PLACES]
-    cdef const float* weights
-    cdef float[PLACES * TILE] result
-    cdef float* line
-    with nogil:
-        for tile in range(packed.shape[0]):
-            weights = &packed[tile, 0, 0]
+
+    cdef const float[:, :, ::1] packed  # (tiles, words, TILE)
+    cdef const float[:, :, ::1] affine  # (tiles, 2, TILE)
+    cdef Py_ssize_t rows
+    cdef readonly float ceiling
+
+    def __init__(self, templates, constants, float ceiling=0):
+        n, self.rows, run = templates.shape
+        tiles, self.ceiling = -(-n // TILE), ceiling * HAS_BYTES
+        affine = np.zeros((2, tiles * TILE), np.float32)
+        affine[0, :n] = constants
+        if self.ceiling:
+            steps = np.maximum(abs(templates).max(axis=(1, 2)) / LEVELS, 1e-30)
+            whole = np.zeros((n, self.rows, run + -run % 4), np.int8)
+            whole[..., :run] = np.rint(templates / steps[:, None, None])
+            templates, affine[1, :n] = whole.view(np.float32), steps * (ceiling / LEVELS)
+        templates = templates.reshape(n, -1)
+        memory = np.zeros(tiles * templates.shape[1] * TILE + LANES, np.float32)
+        skip = -(memory.ctypes.data // 4) % LANES
+        packed = memory[skip:skip + len(memory) - LANES].reshape(tiles, -1, TILE)
+        for tile in range(tiles):
+            some = templates[tile * TILE:(tile + 1) * TILE]
+            packed[tile, :, :len(some)] = some.T
+        self.packed, self.affine = packed, affine.reshape(2, tiles, TILE).swapaxes(0, 1).copy()
+
+    def respond(
+        self, const float[::1] data, const Py_ssize_t[::1] offsets, Py_ssize_t stride,
+        float[:, ::1] out,
+    ):
+        """out[t, p] = constant t + template t . the patch at offsets[p].
+
+        A patch is `rows` equal runs of `data`, `stride` apart.
+        """
+        cdef uint8_t[::1] memory
+        cdef uint8_t* levels
+        cdef const float* values = &data[0]
+        cdef float scale, top = LEVELS
+        cdef Py_ssize_t i, n = data.shape[0]
+        if not self.ceiling:
+            with nogil:
+                self.product(<const char*>values, 4, offsets, stride, out)
+            return
+        memory = np.empty(n + 3, np.uint8)  # a run's last word may reach past its end
+        levels, scale = &memory[0], top / self.ceiling
+        with nogil:
+            for i in range(n):
+                levels[i] = <int>fmin(fmax(values[i] * scale + <float>0.5, 0), top)
+            self.product(<const char*>levels, 1, offsets, stride, out)
+
+    cdef void product(
+        self, const char* data, int size, const Py_ssize_t[::1] offsets, Py_ssize_t stride,
+        float[:, ::1] out,
+    ) noexcept nogil:
+        cdef Py_ssize_t rows = self.rows, words = self.packed.shape[1] // rows, n = offsets.shape[0]
+        cdef Py_ssize_t tile, block, start, count, group, p
+        cdef const char* patches[PLACES]
+        cdef const float* weights
+        cdef const float* affine
+        cdef float[BLOCK * TILE + LANES] memory
+        cdef float* result
+        for tile in range(self.packed.shape[0]):
+            weights, affine = &self.packed[tile, 0, 0], &self.affine[tile, 0, 0]
             count = min(TILE, out.shape[0] - tile * TILE)
-            start = 0
-            while start < n:
-                for p in range(PLACES):
-                    patches[p] = &data[offsets[min(start + p, n - 1)]]
-                # Constant arguments let the compiler keep each version in registers.
-                if count > 2 * LANES:
-                    multiply(patches, rows, run, stride, weights, 3, result)
-                elif count > LANES:
-                    multiply(patches, rows, run, stride, weights, 2, result)
-                else:
-                    multiply(patches, rows, run, stride, weights, 1, result)
-                for t in range(count):
-                    line = &out[tile * TILE + t, start]
-                    for p in range(min(PLACES, n - start)):
-                        line[p] = result[p * TILE + t] + constants[tile * TILE + t]
-                start += PLACES
+            for block in range((n + BLOCK - 1) // BLOCK):
+                start = block * BLOCK
+                for group in range((min(BLOCK, n - start) + PLACES - 1) // PLACES):
+                    for p in range(PLACES):
+                        patches[p] = data + size * offsets[min(start + group * PLACES + p, n - 1)]
+                    result = aligned(memory) + group * PLACES * TILE
+                    if size == 1:
+                        multiply_some(
+                            patches, rows, words, stride, weights, count, True, affine, result
+                        )
+                    else:
+                        multiply_some(
+                            patches, rows, words, 4 * stride, weights, count, False, affine, result
+                        )
+                transpose(aligned(memory), TILE, min(BLOCK, n - start), count,
+                          &out[tile * TILE, start], n)

@@ -7,8 +7,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from partsmodel._checks import as_float32, numbers, real, whole
-from partsmodel._core import springs, templates
+from partsmodel._core import springs
 from partsmodel._core.graph import Graph
+from partsmodel._core.templates import Templates
 from partsmodel.errors import InputError
 from partsmodel.inference.tree import Labels, tree_of
 
@@ -84,9 +85,10 @@ class GridModel:
         shape = (-1, self.size, self.size, self.channels)
         return np.concatenate(filters).reshape(shape), np.concatenate(biases)
 
-    def prepare(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def prepare(self, weights: np.ndarray, ceiling: float = 0) -> Templates:
+        """With a `ceiling` that no feature passes, responses are rounded, and far quicker."""
         filters, biases = self.templates(weights)
-        return templates.pack(filters.reshape(len(filters), -1)), biases
+        return Templates(filters.reshape(len(filters), self.size, -1), biases, ceiling)
 
 
 @lru_cache(maxsize=256)
@@ -134,13 +136,12 @@ class Grid:
         ]  # fmt: skip
         return self.tree.graph(parts, [springs.Springs(s, *self.shape) for s in model.shapes])
 
-    def prepare(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def prepare(self, weights: np.ndarray) -> Templates:
         return self.model.prepare(weights)
 
-    def score_labels(self, prepared: tuple[np.ndarray, np.ndarray], out: np.ndarray) -> None:
+    def score_labels(self, prepared: Templates, out: np.ndarray) -> None:
         planes = out.reshape(-1, self.places)
-        rows, _, step = self._patch
-        templates.respond(self.features.reshape(-1), self._offsets, rows, step, *prepared, planes)
+        prepared.respond(self.features.reshape(-1), self._offsets, self._patch[2], planes)
         if self._excluded is not None:
             planes[:, self._excluded] = -np.inf
 

@@ -18,6 +18,7 @@ from partsmodel.pose.refinement import Refiner
 from partsmodel.pose.views import View, as_complex
 from partsmodel.pose.voting import TEMPERATURE, distinct, vote
 
+CEIL = 0.6
 LEVELS = 3  # scales an octave
 MAX_PLACES = 150_000  # in one view; finer scales of a very large image are not searched
 SMALL_PENALTY = 0.3  # a unit of log scale: finer grids offer more chances to fit clutter
@@ -59,7 +60,7 @@ class MixtureModel:
 
     @cached_property
     def _prepared(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.grid.prepare(self.weights)
+        return self.grid.prepare(self.weights, CEIL)
 
     def find(
         self, image: Pyramid, limit: int, min_score: float, exact: bool = False
