@@ -12,11 +12,15 @@ from libc.string cimport memset
 
 from partsmodel._core.edges cimport Edge
 from partsmodel._core.graph cimport Part, label_score
-from partsmodel._core.simd cimport axpy, fill, fmax
-from partsmodel._core.working_set cimport Dual, Node, Pair, Term, carve, gram
+from partsmodel._core.simd cimport fill, fmax
+from partsmodel._core.subproblem cimport (
+    Step, Subproblem, add_mass, best_step, lay_out_subproblem, set_norms, subproblem_size,
+)
+from partsmodel._core.working_set cimport Dual, Node, Pair, Term, carve
 
 cdef struct Work:  # one edge during one visit; K labels above, L below
     int K, L, depth
+    Work* parent  # NULL at the root
     int* ids  # L
     float* score  # L: each label's own gain
     float* inside  # L: with its best subtree
@@ -30,16 +34,18 @@ cdef struct Work:  # one edge during one visit; K labels above, L below
     double* parent_mass  # K: the parent's m
     float* multipliers  # K, `pitch` apart
     int pitch
-    int* index  # for each active pair, `width` features
-    float* value
-    float* gain  # for each active pair, the gradient
+    Subproblem pairs
+    double* start  # each pair's mass before the visit
 
 
 @cython.final
 cdef class Decomposition(Dual):
     cdef public double penalty, step
     cdef bint stepped
-    cdef public int rounds, steps  # master rounds a visit; SMO steps a round on each edge
+    cdef char* spare  # the rest of the arena
+    cdef int* index  # one pair's features
+    cdef float* value
+    cdef public int share, rounds, steps  # master rounds a visit; SMO steps a round on each edge
     cdef public double refresh  # how far a visit moves multipliers towards max-product messages
     cdef public double disagreement, movement  # summed squares, for the master's caller to reset
 
@@ -56,12 +62,13 @@ cdef class Decomposition(Dual):
 
     cdef Work* lay_out(self, Term term) except NULL nogil:
         cdef const Part* parts = term.graph.parts
-        cdef size_t size = term.n_parts * sizeof(Work) + 8, K, L, pairs
+        cdef size_t size = term.n_parts * sizeof(Work) + 8 * self.width + 24, K, L, pairs
         cdef int i, a
         for a in range(term.n_parts):
             K, L = term.nodes[parts[a].parent].n if parts[a].parent >= 0 else 1, term.nodes[a].n
             pairs = term.nodes[a].n_pairs + K + L
-            size += 4 * K * L + 36 * L + 12 * K + pairs * (8 * self.width + 4) + 128
+            size += 4 * K * L + 36 * L + 12 * K + 8 * pairs + 128
+            size += subproblem_size(pairs, L, self.width)
         self.reserve(size)
         cdef char* arena = self.arena
         cdef Work* works = <Work*>carve(&arena, term.n_parts * sizeof(Work))
@@ -71,7 +78,6 @@ cdef class Decomposition(Dual):
             work = works + a
             K, L = works[parts[a].parent].L if i else 1, term.nodes[a].n
             work.K, work.L, work.depth = K, L, works[parts[a].parent].depth + 1 if i else 0
-            pairs = term.nodes[a].n_pairs + K + L
             work.ids = <int*>carve(&arena, 4 * L)
             work.score = <float*>carve(&arena, 4 * L)
             work.inside = <float*>carve(&arena, 4 * L)
@@ -82,14 +88,15 @@ cdef class Decomposition(Dual):
             work.above = <double*>carve(&arena, 8 * K)
             work.below = <double*>carve(&arena, 8 * L)
             work.demand = <double*>carve(&arena, 8 * L)
-            work.index = <int*>carve(&arena, 4 * pairs * self.width)
-            work.value = <float*>carve(&arena, 4 * pairs * self.width)
-            work.gain = <float*>carve(&arena, 4 * pairs)
-            work.multipliers = NULL
+            work.multipliers, work.parent = NULL, NULL
             if i:
-                work.parent_mass = works[parts[a].parent].below
+                work.parent = works + parts[a].parent
+                work.parent_mass = work.parent.below
                 work.pitch = term.nodes[parts[a].parent].n_children
                 work.multipliers = term.nodes[parts[a].parent].multipliers + term.nodes[a].rank
+        self.index = <int*>carve(&arena, 4 * self.width)
+        self.value = <float*>carve(&arena, 4 * self.width)
+        self.spare = arena
         return works
 
     cdef double score(self, Term term, int a, Work* works) noexcept nogil:
@@ -131,12 +138,13 @@ cdef class Decomposition(Dual):
             earned += pair.mass * work.score[pair.child]
         return earned
 
-    cdef void send_up(self, Work* work, Work* parent) noexcept nogil:
+    cdef void send_up(self, Work* work) noexcept nogil:
         """Pass the max-product message, and set the multipliers of labels without mass.
 
         Such a multiplier is free. At the label's message it shows the parent what the label is
         worth without tempting this edge to take it first.
         """
+        cdef Work* parent = work.parent
         cdef float* top = parent.marginal if parent else work.marginal  # not yet in use
         cdef float* multiplier
         cdef double level = 0
@@ -167,8 +175,7 @@ cdef class Decomposition(Dual):
     cdef int activate(self, Term term, int a, Work* works, float enough) except -1 nogil:
         """List the best pair of each label with mass, or with a max-marginal of `enough`."""
         cdef Work* work = works + a
-        cdef Node* node = term.nodes + a
-        cdef int parent = term.graph.parts[a].parent, k, j, i, where
+        cdef int parent = term.graph.parts[a].parent, k, j, where
         cdef const float* above = works[parent].marginal if parent >= 0 else work.message
         cdef float best, total
         for k in range(work.K):
@@ -191,87 +198,71 @@ cdef class Decomposition(Dual):
             work.marginal[j] = best + work.inside[j]
             if where >= 0 and (work.marginal[j] >= enough or work.below[j] + work.demand[j] > 0):
                 list_pair(term, a, where, j)
-        for i in range(node.n_pairs):
-            self.pair_features(term, a, node.pairs[i], work.index + i * self.width,
-                               work.value + i * self.width)
         return 0
 
-    cdef inline float curvature(self, const Node* node, Work* work, int i, int j) noexcept nogil:
-        """The dual's second derivative as mass moves between pairs i and j."""
-        cdef Pair p = node.pairs[i], q = node.pairs[j]
-        cdef float total = self.penalty * 2 * (p.parent != q.parent), x, y
-        cdef int f
-        if p.child != q.child:
-            total += (gram(node, p.child, p.child) + gram(node, q.child, q.child)
-                      - 2 * gram(node, p.child, q.child) + 2 * self.penalty * node.n_children)
-        for f in range(self.width):
-            x, y = work.value[i * self.width + f], work.value[j * self.width + f]
-            if work.index[i * self.width + f] == work.index[j * self.width + f]:
-                total += (x - y) * (x - y)
-            else:
-                total += x * x + y * y
-        return fmax(total, 1e-12)
+    cdef void set_up(self, Term term, int a, Work* work) noexcept nogil:
+        """The subproblem over one edge's listed pairs."""
+        cdef const Node* node = term.nodes + a
+        cdef Subproblem* s = &work.pairs
+        cdef int i, f
+        cdef Pair pair
+        lay_out_subproblem(s, node, self.width, &self.spare)
+        work.start = <double*>carve(&self.spare, 8 * s.n)
+        s.parent_penalty = self.penalty if work.multipliers else 0
+        s.child_penalty = self.penalty * node.n_children
+        for i in range(s.n):
+            pair = node.pairs[i]
+            work.start[i] = pair.mass
+            s.own[i] = work.table[pair.parent * work.L + pair.child] - (
+                s.parent_penalty * work.above[pair.parent]
+                + s.child_penalty * work.below[pair.child]
+            )
+            self.pair_features(term, a, pair, self.index, self.value)
+            for f in range(s.width):
+                s.index[f * s.padded + i], s.value[f * s.padded + i] = self.index[f], self.value[f]
+        set_norms(s)
 
-    cdef void solve(self, Term term, int a, Work* works, float precision) noexcept nogil:
+    cdef void solve(self, Work* work, float precision) noexcept nogil:
         """A few SMO steps on one edge's subproblem."""
-        cdef Work* work = works + a
-        cdef Node* node = term.nodes + a
-        cdef Pair* pairs = node.pairs
-        cdef int parent = term.graph.parts[a].parent, _step, i, f, up, down, k, j
-        cdef float gain, best, curve, slope, winning_curve = 1
+        cdef Subproblem* s = &work.pairs
+        cdef int i, k, _step
         cdef double moved
-        for _step in range(max(self.steps, node.n_pairs // 3) if node.n_pairs > 1 else 0):
-            best, up = -INFINITY, -1
-            for i in range(node.n_pairs):
-                k, j, gain = pairs[i].parent, pairs[i].child, 0
-                for f in range(i * self.width, (i + 1) * self.width):
-                    gain += self.w[work.index[f]] * work.value[f]
-                gain = term.sign * gain + work.priced[j] + self.penalty * (
-                    work.demand[j] - node.n_children * work.below[j]
-                )
-                if parent >= 0:
-                    gain -= work.multipliers[k * work.pitch] + self.penalty * (
-                        work.above[k] - work.parent_mass[k]
-                    )
-                work.gain[i] = gain
-                if best < gain < INFINITY:
-                    best, up = gain, i
-            if up < 0:
+        cdef Step step
+        if s.n < 2:
+            return
+        for i in range(s.n):
+            k = s.parent[i]
+            s.price[i] = work.priced[s.child[i]] + self.penalty * work.demand[s.child[i]]
+            if work.parent:
+                s.price[i] += self.penalty * work.parent_mass[k] - work.multipliers[k * work.pitch]
+        for _step in range(max(self.steps, s.n // self.share)):
+            step = best_step(s, precision)
+            if step.down < 0:
                 return
-            best, down = 0, -1
-            for i in range(node.n_pairs):
-                slope = work.gain[up] - work.gain[i]
-                if pairs[i].mass > 0 and slope > precision:
-                    curve = self.curvature(node, work, up, i)
-                    gain = slope * min(slope / curve, pairs[i].mass)
-                    if gain > best:
-                        best, down, winning_curve = gain, i, curve
-            if down < 0:
-                return
-            moved = min((work.gain[up] - work.gain[down]) / winning_curve, pairs[down].mass)
-            self.stepped = True
-            self.shift(term, a, works, up, moved)
-            self.shift(term, a, works, down, -moved)
+            moved, self.stepped = min(step.length, s.node.pairs[step.down].mass), True
+            shift(work, step.up, moved)
+            shift(work, step.down, -moved)
 
-    cdef inline void shift(self, Term term, int a, Work* works, int i, double mass) noexcept nogil:
-        """Give one pair more mass. The part's own weights follow at the end of the visit."""
-        cdef Work* work = works + a
+    cdef void finish(self, Term term, int a, Work* work) noexcept nogil:
+        """Update one edge's weights, and drop its pairs without mass."""
         cdef Node* node = term.nodes + a
-        cdef Pair* pair = node.pairs + i
-        cdef int j, parent = term.graph.parts[a].parent
-        pair.mass += mass
-        work.above[pair.parent] += mass
-        work.below[pair.child] += mass
-        if parent >= 0:
-            works[parent].demand[pair.parent] += mass
-        cdef Py_ssize_t at = <Py_ssize_t>pair.child * (pair.child + 1) // 2
-        axpy(-mass, node.gram + at, work.priced, pair.child)
-        at += pair.child
-        for j in range(pair.child, work.L):
-            work.priced[j] -= <float>mass * node.gram[at]
-            at += j + 1
-        self.add_pair_features(work.index + i * self.width, work.value + i * self.width,
-                               -term.sign * mass)
+        cdef const Subproblem* s = &work.pairs
+        cdef int i, f, kept = 0
+        for i in range(node.n):
+            self.movement += (work.below[i] - node.slots[i].mass) ** 2
+        for i in range(s.n):
+            if node.pairs[i].mass != work.start[i]:
+                for f in range(s.width):
+                    self.index[f] = s.index[f * s.padded + i]
+                    self.value[f] = s.value[f * s.padded + i]
+                self.add_pair_features(
+                    self.index, self.value, term.sign * (work.start[i] - node.pairs[i].mass)
+                )
+            if node.pairs[i].mass > 0:
+                node.pairs[kept] = node.pairs[i]
+                kept += 1
+        node.n_pairs = kept
+        self.commit(term, a)
 
     cdef double master(self, Term term, Work* works) noexcept nogil:
         """Move the multipliers. Returns the squared disagreement between the edges."""
@@ -284,45 +275,45 @@ cdef class Decomposition(Dual):
                 for k in range(work.K):
                     excess = work.above[k] - work.parent_mass[k]
                     work.multipliers[k * work.pitch] += self.step * excess
-                    works[term.graph.parts[a].parent].priced[k] += self.step * excess
+                    work.parent.priced[k] += self.step * excess
                     total += excess * excess
         return total
 
     cdef int visit(self, Term term) except -1 nogil:
         cdef Work* works = self.lay_out(term)
         cdef const int* order = &term.graph.order[0]
-        cdef int n = term.n_parts, i, a, j, kept, parity, _round
+        cdef int n = term.n_parts, i, a, parity, _round
         cdef double earned = 0, disagreement = 0
-        cdef Node* node
         for i in range(n):
             earned += self.score(term, order[i], works)
         for i in range(n - 1, -1, -1):
-            self.send_up(works + order[i], works + term.graph.parts[order[i]].parent if i else NULL)
+            self.send_up(works + order[i])
         cdef float best = works[order[0]].message[0], spread = abs(best - earned / self.C)
         term.gap = self.C * best - earned
         for i in range(n):
             self.activate(term, order[i], works, best - 1.25 * spread - 1e-5)
+            self.set_up(term, order[i], works + order[i])
         for _round in range(self.rounds):
             self.stepped = False
             for parity in range(2):
                 for a in range(n):
                     if works[a].depth % 2 == parity:
-                        self.solve(term, a, works, 1e-6 + 0.02 * spread / n)
+                        self.solve(works + a, 1e-6 + 0.02 * spread / n)
             disagreement = self.master(term, works)
             if not self.stepped and disagreement < 1e-12 * self.C * self.C:
                 break
         self.disagreement += disagreement
         for a in range(n):
-            node, kept = term.nodes + a, 0
-            for j in range(node.n):
-                self.movement += (works[a].below[j] - node.slots[j].mass) ** 2
-            for j in range(node.n_pairs):
-                if node.pairs[j].mass > 0:
-                    node.pairs[kept] = node.pairs[j]
-                    kept += 1
-            node.n_pairs = kept
-            self.commit(term, a)
+            self.finish(term, a, works + a)
         return 0
+
+
+cdef inline void shift(Work* work, int pair, double mass) noexcept nogil:
+    add_mass(&work.pairs, pair, mass)
+    work.above[work.pairs.parent[pair]] += mass
+    work.below[work.pairs.child[pair]] += mass
+    if work.parent:
+        work.parent.demand[work.pairs.parent[pair]] += mass
 
 
 cdef inline int list_pair(Term term, int a, int parent, int child) except -1 nogil:

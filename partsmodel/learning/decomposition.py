@@ -9,6 +9,7 @@ from partsmodel.learning.problems import Problem
 from partsmodel.learning.restricted import Restricted
 from partsmodel.learning.sweeps import SweepingLearner
 
+SHARE = 3
 PATIENCE = 1  # inferences that a label without mass survives
 ROUNDS, STEPS = 5, 4  # master rounds a visit, and SMO steps a round on each edge
 BALANCE = (0.1, 0.35)  # how far edges should disagree, as a share of how far their masses move
@@ -24,6 +25,7 @@ class _LabelSets(Restricted):
         super().__init__(problem, C, Decomposition)
         self.dual.rounds, self.dual.steps, self.dual.refresh = ROUNDS, STEPS, 0.5
         self.dual.penalty = self.dual.step = self.curvature
+        self.dual.share = SHARE
 
     def add(self, term: int, labels: np.ndarray) -> None:
         self.dual.add(term, labels, PATIENCE)
