@@ -6,6 +6,7 @@ class Decomposition(Dual):
     penalty: float
     step: float
     rounds: int
+    first_rounds: int
     steps: int
     refresh: float
     disagreement: float

@@ -3,7 +3,7 @@
 The edge above part b owns w_b and w_ab. With n its masses summed onto the parent's labels and m
 the parent's own, the master adds -multiplier . (n - m) - penalty |n - m|^2 / 2 to the dual, and
 moves the multipliers by step (n - m). Edges at even depths share nothing, nor do those at odd
-depths, so with step = penalty this is two-block ADMM. With no penalty it is a subgradient step.
+depths, so this is two-block ADMM. With no penalty it is a subgradient step.
 """
 
 cimport cython
@@ -11,23 +11,23 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from partsmodel._core.edges cimport Edge
-from partsmodel._core.graph cimport Part, label_score
-from partsmodel._core.simd cimport fill, fmax
+from partsmodel._core.graph cimport Part, label_score, lane_numbers
+from partsmodel._core.simd cimport LANES, fill, vec, vlargest, vload, vmax, vsplat, vstore, vwhere
 from partsmodel._core.subproblem cimport (
     Step, Subproblem, add_mass, best_step, lay_out_subproblem, set_norms, subproblem_size,
 )
-from partsmodel._core.working_set cimport Dual, Node, Pair, Term, carve
+from partsmodel._core.working_set cimport Dual, Node, Pair, Term, carve, gram
 
 cdef struct Work:  # one edge during one visit; K labels above, L below
     int K, L, depth
     Work* parent  # NULL at the root
     int* ids  # L
-    float* score  # L: each label's own gain
-    float* inside  # L: with its best subtree
+    float* inside  # L: each label's own gain, and then with its best subtree
     float* priced  # L: with the multipliers of its child edges
     float* marginal  # L: with the best of the whole pose
     float* table  # K x L: pairs' gains
     float* message  # K
+    int* choice  # K: the best label below, as priced
     double* above  # K: n
     double* below  # L: m
     double* demand  # L: the sum of the child edges' n
@@ -45,7 +45,8 @@ cdef class Decomposition(Dual):
     cdef char* spare  # the rest of the arena
     cdef int* index  # one pair's features
     cdef float* value
-    cdef public int share, rounds, steps  # master rounds a visit; SMO steps a round on each edge
+    cdef public int rounds, first_rounds  # of the master, in a visit and in the first after `add`
+    cdef public int steps  # of SMO, a round on each edge; more if it has many pairs
     cdef public double refresh  # how far a visit moves multipliers towards max-product messages
     cdef public double disagreement, movement  # summed squares, for the master's caller to reset
 
@@ -55,6 +56,7 @@ cdef class Decomposition(Dual):
         cdef int a, j
         with nogil:
             target.prune(patience)
+            target.fresh = True
             for a in range(labels.shape[0]):
                 for j in range(labels.shape[1]):
                     if labels[a, j] >= 0:
@@ -67,7 +69,7 @@ cdef class Decomposition(Dual):
         for a in range(term.n_parts):
             K, L = term.nodes[parts[a].parent].n if parts[a].parent >= 0 else 1, term.nodes[a].n
             pairs = term.nodes[a].n_pairs + K + L
-            size += 4 * K * L + 36 * L + 12 * K + 8 * pairs + 128
+            size += 4 * K * L + 32 * L + 16 * K + 8 * pairs + 16 * LANES + 128
             size += subproblem_size(pairs, L, self.width)
         self.reserve(size)
         cdef char* arena = self.arena
@@ -79,12 +81,12 @@ cdef class Decomposition(Dual):
             K, L = works[parts[a].parent].L if i else 1, term.nodes[a].n
             work.K, work.L, work.depth = K, L, works[parts[a].parent].depth + 1 if i else 0
             work.ids = <int*>carve(&arena, 4 * L)
-            work.score = <float*>carve(&arena, 4 * L)
-            work.inside = <float*>carve(&arena, 4 * L)
-            work.priced = <float*>carve(&arena, 4 * L)
-            work.marginal = <float*>carve(&arena, 4 * L)
-            work.table = <float*>carve(&arena, 4 * K * L)
+            work.inside = <float*>carve(&arena, 4 * (L + LANES))
+            work.priced = <float*>carve(&arena, 4 * (L + LANES))
+            work.marginal = <float*>carve(&arena, 4 * (L + LANES))
+            work.table = <float*>carve(&arena, 4 * (K * L + LANES))
             work.message = <float*>carve(&arena, 4 * K)
+            work.choice = <int*>carve(&arena, 4 * K)
             work.above = <double*>carve(&arena, 8 * K)
             work.below = <double*>carve(&arena, 8 * L)
             work.demand = <double*>carve(&arena, 8 * L)
@@ -109,9 +111,12 @@ cdef class Decomposition(Dual):
         cdef Pair pair
         for i in range(L):
             work.ids[i] = max(node.slots[i].id, 0)
-            work.score[i] = work.inside[i] = work.priced[i] = node.slots[i].linear + (
+            work.inside[i] = work.priced[i] = node.slots[i].linear + (
                 term.sign * label_score(part, node.slots[i].label, &self.w[0])
             )
+        fill(work.inside + L, LANES, -INFINITY)  # so that rows can be read as whole vectors
+        fill(work.priced + L, LANES, -INFINITY)
+        fill(work.table + work.K * L, LANES, 0)
         if part.parent < 0:
             fill(work.table, L, null * term.sign * self.w[self.bias] * self.bias_feature)
         else:
@@ -135,7 +140,7 @@ cdef class Decomposition(Dual):
             if part.parent >= 0:
                 works[part.parent].demand[pair.parent] += pair.mass
             earned += pair.mass * work.table[pair.parent * L + pair.child]
-            earned += pair.mass * work.score[pair.child]
+            earned += pair.mass * work.inside[pair.child]
         return earned
 
     cdef void send_up(self, Work* work) noexcept nogil:
@@ -149,13 +154,19 @@ cdef class Decomposition(Dual):
         cdef float* multiplier
         cdef double level = 0
         cdef int k, j
-        cdef float best, priced
+        cdef float priced
+        cdef vec numbers = lane_numbers(), entry, inside, best, where
         for k in range(work.K):
-            best = priced = -INFINITY
-            for j in range(work.L):
-                best = fmax(best, work.table[k * work.L + j] + work.inside[j])
-                priced = fmax(priced, work.table[k * work.L + j] + work.priced[j])
-            work.message[k], top[k] = best, priced
+            inside, best, where = vsplat(-INFINITY), vsplat(-INFINITY), vsplat(-1)
+            for j in range((work.L + LANES - 1) // LANES):
+                entry = vload(work.table + k * work.L + j * LANES)
+                inside = vmax(entry + vload(work.inside + j * LANES), inside)
+                entry = entry + vload(work.priced + j * LANES)
+                where = vwhere(entry, best, numbers + vsplat(j * LANES), where)
+                best = vmax(entry, best)
+            work.message[k] = vlargest(inside)
+            top[k] = priced = vlargest(best)
+            work.choice[k] = <int>vlargest(vwhere(vsplat(priced), best, vsplat(-1), where))
             if parent and work.above[k] > 0 and priced > -INFINITY:
                 if work.multipliers[k * work.pitch] > -INFINITY:
                     level += work.above[k] / self.C * (priced - work.multipliers[k * work.pitch])
@@ -175,29 +186,30 @@ cdef class Decomposition(Dual):
     cdef int activate(self, Term term, int a, Work* works, float enough) except -1 nogil:
         """List the best pair of each label with mass, or with a max-marginal of `enough`."""
         cdef Work* work = works + a
-        cdef int parent = term.graph.parts[a].parent, k, j, where
-        cdef const float* above = works[parent].marginal if parent >= 0 else work.message
-        cdef float best, total
+        cdef const float* above = work.parent.marginal if work.parent else work.message
+        cdef float[LANES] chosen
+        cdef vec best, where, total
+        cdef int k, j, block, at
         for k in range(work.K):
             if work.message[k] == -INFINITY:
                 continue
-            if above[k] >= enough or work.above[k] > 0 or (parent >= 0 and work.parent_mass[k] > 0):
-                best, where = -INFINITY, -1
-                for j in range(work.L):
-                    if work.table[k * work.L + j] + work.priced[j] > best:
-                        best, where = work.table[k * work.L + j] + work.priced[j], j
-                if where >= 0:
-                    list_pair(term, a, k, where)
+            if work.choice[k] >= 0 and (
+                above[k] >= enough or work.above[k] > 0 or (work.parent and work.parent_mass[k] > 0)
+            ):
+                list_pair(term, a, k, work.choice[k])
             work.message[k] = above[k] - work.message[k]  # now the best of the rest of the pose
-        for j in range(work.L):
-            best, where = -INFINITY, -1
+        for block in range((work.L + LANES - 1) // LANES):
+            at, best, where = block * LANES, vsplat(-INFINITY), vsplat(-1)
             for k in range(work.K):
-                total = work.table[k * work.L + j] + work.message[k]
-                if total > best:
-                    best, where = total, k
-            work.marginal[j] = best + work.inside[j]
-            if where >= 0 and (work.marginal[j] >= enough or work.below[j] + work.demand[j] > 0):
-                list_pair(term, a, where, j)
+                total = vload(work.table + k * work.L + at) + vsplat(work.message[k])
+                where, best = vwhere(total, best, vsplat(k), where), vmax(total, best)
+            vstore(work.marginal + at, best + vload(work.inside + at))
+            vstore(chosen, where)
+            for j in range(at, min(at + LANES, work.L)):
+                if chosen[j - at] >= 0 and (
+                    work.marginal[j] >= enough or work.below[j] + work.demand[j] > 0
+                ):
+                    list_pair(term, a, <int>chosen[j - at], j)
         return 0
 
     cdef void set_up(self, Term term, int a, Work* work) noexcept nogil:
@@ -235,7 +247,7 @@ cdef class Decomposition(Dual):
             s.price[i] = work.priced[s.child[i]] + self.penalty * work.demand[s.child[i]]
             if work.parent:
                 s.price[i] += self.penalty * work.parent_mass[k] - work.multipliers[k * work.pitch]
-        for _step in range(max(self.steps, s.n // self.share)):
+        for _step in range(max(self.steps, s.n // 5)):
             step = best_step(s, precision)
             if step.down < 0:
                 return
@@ -279,6 +291,31 @@ cdef class Decomposition(Dual):
                     total += excess * excess
         return total
 
+    cdef int settle(self, Term term, Work* works) except -1 nogil:
+        """A positive has one variable, the truth's mass, so its edges take one exact step."""
+        cdef double slope = 0, curve = 1e-12, held = works[0].below[1]
+        cdef Node* node
+        cdef int a, f
+        for a in range(term.n_parts):
+            node = term.nodes + a
+            node.n_pairs = 1
+            node.pairs[0] = Pair(0, 0, 0)
+            term.add_pair(a, works[a].K - 1, 1, 0)
+            slope += works[a].table[2 * works[a].K - 1] + works[a].inside[1]
+            curve += gram(node, 1, 1)
+            self.pair_features(term, a, node.pairs[1], self.index, self.value)
+            for f in range(self.width):
+                curve += self.value[f] * self.value[f]
+        cdef double mass = min(max(held + slope / curve, 0), self.C)
+        term.gap = self.C * max(slope, 0) - held * slope
+        for a in range(term.n_parts):
+            node = term.nodes + a
+            node.pairs[0].mass, node.pairs[1].mass = self.C - mass, mass
+            self.pair_features(term, a, node.pairs[1], self.index, self.value)
+            self.add_pair_features(self.index, self.value, mass - held)
+            self.commit(term, a)
+        return 0
+
     cdef int visit(self, Term term) except -1 nogil:
         cdef Work* works = self.lay_out(term)
         cdef const int* order = &term.graph.order[0]
@@ -286,14 +323,16 @@ cdef class Decomposition(Dual):
         cdef double earned = 0, disagreement = 0
         for i in range(n):
             earned += self.score(term, order[i], works)
+        if term.sign < 0:
+            return self.settle(term, works)
         for i in range(n - 1, -1, -1):
             self.send_up(works + order[i])
         cdef float best = works[order[0]].message[0], spread = abs(best - earned / self.C)
         term.gap = self.C * best - earned
         for i in range(n):
-            self.activate(term, order[i], works, best - 1.25 * spread - 1e-5)
+            self.activate(term, order[i], works, best - 0.3 * spread - 1e-5)
             self.set_up(term, order[i], works + order[i])
-        for _round in range(self.rounds):
+        for _round in range(self.first_rounds if term.fresh else self.rounds):
             self.stepped = False
             for parity in range(2):
                 for a in range(n):
@@ -303,6 +342,7 @@ cdef class Decomposition(Dual):
             if not self.stepped and disagreement < 1e-12 * self.C * self.C:
                 break
         self.disagreement += disagreement
+        term.fresh = False
         for a in range(n):
             self.finish(term, a, works + a)
         return 0
@@ -318,8 +358,7 @@ cdef inline void shift(Work* work, int pair, double mass) noexcept nogil:
 
 cdef inline int list_pair(Term term, int a, int parent, int child) except -1 nogil:
     cdef const Node* node = term.nodes + a
-    cdef int i
+    cdef int i, found = 0
     for i in range(node.n_pairs):
-        if node.pairs[i].parent == parent and node.pairs[i].child == child:
-            return 0
-    return term.add_pair(a, parent, child, 0)
+        found |= (node.pairs[i].parent == parent) & (node.pairs[i].child == child)
+    return 0 if found else term.add_pair(a, parent, child, 0)

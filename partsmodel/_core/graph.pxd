@@ -1,6 +1,6 @@
 from cpython.ref cimport PyObject
 
-from partsmodel._core.simd cimport LANES, axpy, vec, vload, vsplat, vsum
+from partsmodel._core.simd cimport LANES, axpy, vec, vload, vsplat, vsum, vwhere
 
 
 cdef struct Part:
@@ -53,27 +53,39 @@ cdef inline Label locate(const Part* part, int label) noexcept nogil:
     return Label(part.data + part.offsets[label % part.places], kind)
 
 
+cdef inline vec lane_numbers() noexcept nogil:
+    cdef float[LANES] numbers
+    cdef int i
+    for i in range(LANES):
+        numbers[i] = i
+    return vload(numbers)
+
+
 cdef inline float patch_dot(
     const Part* part, const float* patch, const float* other, Py_ssize_t other_stride
 ) noexcept nogil:
     cdef vec even = vsplat(0), odd = vsplat(0)
     cdef float rest = 0
-    cdef Py_ssize_t _row, i, run = part.run
-    for _row in range(part.rows):
+    cdef Py_ssize_t row, i, run = part.run, last = run - LANES
+    if last < 0:
+        for row in range(part.rows):
+            for i in range(run):
+                rest += patch[row * part.stride + i] * other[row * other_stride + i]
+        return rest
+    # The last vector of a run overlaps the one before it, so some of its lanes are left out.
+    cdef vec numbers = lane_numbers(), overlap = vsplat((LANES - run % LANES) % LANES)
+    for row in range(part.rows):
         i = 0
-        while i + 2 * LANES <= run:
+        while i + LANES < last:
             even = even + vload(patch + i) * vload(other + i)
             odd = odd + vload(patch + i + LANES) * vload(other + i + LANES)
             i += 2 * LANES
-        if i + LANES <= run:
+        if i < last:
             even = even + vload(patch + i) * vload(other + i)
-            i += LANES
-        while i < run:
-            rest += patch[i] * other[i]
-            i += 1
+        odd = odd + vwhere(overlap, numbers, vsplat(0), vload(patch + last)) * vload(other + last)
         patch += part.stride
         other += other_stride
-    return vsum(even + odd) + rest
+    return vsum(even + odd)
 
 
 cdef inline Py_ssize_t template_of(const Part* part, Label label) noexcept nogil:

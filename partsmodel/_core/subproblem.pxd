@@ -4,6 +4,7 @@
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
+from partsmodel._core.graph cimport lane_numbers
 from partsmodel._core.simd cimport (
     LANES, fill, fmax, vec, vlargest, vload, vmax, vmin, vsplat, vstore, vwhere,
 )
@@ -18,6 +19,8 @@ cdef struct Subproblem:
     int* child
     int* index  # [feature][pair]
     float* value
+    float* key  # equal where `index` is
+    float* parent_key
     float* own  # the part of the gradient that follows this edge's masses
     float* price  # the part that the master and the neighbouring edges set
     float* mass
@@ -33,7 +36,7 @@ cdef struct Step:
 
 
 cdef inline size_t subproblem_size(size_t pairs, size_t labels, size_t width) noexcept nogil:
-    return (pairs + LANES) * (4 * pairs + 8 * width + 25) + 4 * labels + 11 * 8
+    return (pairs + LANES) * (4 * pairs + 12 * width + 29) + 4 * labels + 13 * 8
 
 
 cdef inline void lay_out_subproblem(
@@ -46,6 +49,8 @@ cdef inline void lay_out_subproblem(
     s.parent, s.child = <int*>carve(arena, 4 * padded), <int*>carve(arena, 4 * padded)
     s.index = <int*>carve(arena, 4 * padded * width)
     s.value = <float*>carve(arena, 4 * padded * width)
+    s.key = <float*>carve(arena, 4 * padded * width)
+    s.parent_key = <float*>carve(arena, 4 * padded)
     s.price, s.mass = <float*>carve(arena, 4 * padded), <float*>carve(arena, 4 * padded)
     s.norm, s.known = <float*>carve(arena, 4 * padded), <char*>carve(arena, padded)
     memset(start, 0, arena[0] - start)
@@ -55,7 +60,7 @@ cdef inline void lay_out_subproblem(
     cdef size_t i
     for i in range(n):
         s.parent[i], s.child[i] = node.pairs[i].parent, node.pairs[i].child
-        s.mass[i] = node.pairs[i].mass
+        s.mass[i], s.parent_key[i] = node.pairs[i].mass, s.parent[i]
 
 
 cdef inline void set_norms(Subproblem* s) noexcept nogil:
@@ -63,7 +68,13 @@ cdef inline void set_norms(Subproblem* s) noexcept nogil:
     for i in range(s.n):
         s.norm[i] = gram(s.node, s.child[i], s.child[i]) + s.child_penalty + s.parent_penalty
         for f in range(s.width):
+            s.key[f * s.padded + i] = s.index[f * s.padded + i] - s.index[f * s.padded]
             s.norm[i] += s.value[f * s.padded + i] * s.value[f * s.padded + i]
+
+
+cdef inline vec if_equal(const float* keys, float key, vec x) noexcept nogil:
+    cdef vec difference = vload(keys) - vsplat(key)
+    return vwhere(difference * difference, vsplat(0), vsplat(0), x)
 
 
 cdef inline const float* hessian_row(Subproblem* s, Py_ssize_t pair) noexcept nogil:
@@ -71,9 +82,7 @@ cdef inline const float* hessian_row(Subproblem* s, Py_ssize_t pair) noexcept no
     cdef Py_ssize_t at = child * (child + 1) // 2
     cdef float* row = s.rows + pair * padded
     cdef float* products = s.products
-    cdef float[LANES] lanes
-    cdef float x, penalty = s.parent_penalty
-    cdef int same
+    cdef vec total
     if s.known[pair]:
         return row
     s.known[pair] = True
@@ -86,31 +95,27 @@ cdef inline const float* hessian_row(Subproblem* s, Py_ssize_t pair) noexcept no
     products[child] += s.child_penalty
     for i in range(padded):
         row[i] = products[s.child[i]]
-    same = s.parent[pair]
     for block in range(padded // LANES):
-        for i in range(LANES):
-            lanes[i] = row[block * LANES + i] + penalty * (s.parent[block * LANES + i] == same)
+        at = block * LANES
+        total = vload(row + at) + if_equal(
+            s.parent_key + at, s.parent_key[pair], vsplat(s.parent_penalty)
+        )
         for f in range(s.width):
-            at = f * padded + block * LANES
-            for i in range(LANES):
-                x = s.value[at + i] * s.value[f * padded + pair]
-                lanes[i] += x if s.index[at + i] == s.index[f * padded + pair] else 0
-        for i in range(LANES):
-            row[block * LANES + i] = lanes[i]
+            total = total + vsplat(s.value[f * padded + pair]) * if_equal(
+                s.key + f * padded + at, s.key[f * padded + pair], vload(s.value + f * padded + at)
+            )
+        vstore(row + at, total)
     return row
 
 
 cdef inline Step best_step(Subproblem* s, float precision) noexcept nogil:
     """Towards the steepest pair, from the pair that then gains most. A NaN is never chosen."""
-    cdef float[LANES] numbers
     cdef Py_ssize_t i, at
-    for i in range(LANES):
-        numbers[i] = i
     cdef vec none = vsplat(-1), zero = vsplat(0), best = vsplat(-INFINITY), where = none
-    cdef vec gain, slope, curve
+    cdef vec numbers = lane_numbers(), gain, slope, curve
     for i in range(s.padded // LANES):
         gain = vload(s.own + i * LANES) + vload(s.price + i * LANES)
-        where = vwhere(gain, best, vload(numbers) + vsplat(i * LANES), where)
+        where = vwhere(gain, best, numbers + vsplat(i * LANES), where)
         best = vmax(gain, best)
     cdef float top = vlargest(best)
     cdef int up = <int>vlargest(vwhere(vsplat(top), best, none, where))
@@ -124,7 +129,7 @@ cdef inline Step best_step(Subproblem* s, float precision) noexcept nogil:
         curve = vsplat(s.norm[up]) + vload(s.norm + at) - vload(row + at) - vload(row + at)
         gain = slope * vmin(slope / vmax(curve, vsplat(1e-12)), vload(s.mass + at))
         gain = vwhere(slope, vsplat(precision), gain, zero)
-        where = vwhere(gain, best, vload(numbers) + vsplat(at), where)
+        where = vwhere(gain, best, numbers + vsplat(at), where)
         best = vmax(gain, best)
     cdef int down = <int>vlargest(vwhere(vsplat(vlargest(best)), best, none, where))
     if down < 0:

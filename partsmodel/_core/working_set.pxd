@@ -10,6 +10,7 @@ cdef struct Slot:  # one label of a working set
     Label label
     float linear  # its loss or margin
     double mass
+    double summed  # 0, except during `commit`
 
 
 cdef struct Pair:
@@ -33,6 +34,7 @@ cdef class Term:
     cdef int n_parts
     cdef readonly int sign  # -1 for a positive
     cdef readonly bint detection
+    cdef bint fresh  # whether it has been given labels since it was last visited
     cdef readonly double gap  # over the working set, when it was last visited
     cdef readonly double anchor_gain
 

@@ -72,7 +72,7 @@ cdef class Term:
             resize(&node.gram, i * (i + 1) // 2 * sizeof(float))
             resize(&node.multipliers, i * node.n_children * sizeof(float))
             node.capacity = i
-        node.slots[n] = Slot(label, 0, locate(p, label), linear, 0)
+        node.slots[n] = Slot(label, 0, locate(p, label), linear, 0, 0)
         for i in range(n + 1):
             node.gram[n * (n + 1) // 2 + i] = label_product(
                 p, node.slots[n].label, node.slots[i].label
@@ -201,12 +201,11 @@ cdef class Dual:
         """Bring the labels' masses, and the part's weights, up to date with the pairs' masses."""
         cdef Node* node = term.nodes + part
         cdef double mass
-        cdef int i, j
+        cdef int i
+        for i in range(node.n_pairs):
+            node.slots[node.pairs[i].child].summed += node.pairs[i].mass
         for i in range(node.n):
-            mass = 0
-            for j in range(node.n_pairs):
-                if node.pairs[j].child == i:
-                    mass += node.pairs[j].mass
+            mass, node.slots[i].summed = node.slots[i].summed, 0
             if abs(mass - node.slots[i].mass) > 1e-12 * self.C or (node.slots[i].mass and not mass):
                 add_label(term.graph.parts + part, node.slots[i].label,
                           term.sign * (node.slots[i].mass - mass), &self.w[0])

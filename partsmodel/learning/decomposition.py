@@ -9,23 +9,26 @@ from partsmodel.learning.problems import Problem
 from partsmodel.learning.restricted import Restricted
 from partsmodel.learning.sweeps import SweepingLearner
 
-SHARE = 3
-PATIENCE = 1  # inferences that a label without mass survives
-ROUNDS, STEPS = 5, 4  # master rounds a visit, and SMO steps a round on each edge
+PATIENCE = 0  # inferences that a label without mass survives, unless it is found again
+ROUNDS, FIRST_ROUNDS = 5, 12  # master rounds a visit, and on the first visit to new labels
+STEPS = 3  # the fewest SMO steps that an edge may take in a round
+RELAXATION = 1.3  # ADMM's step as a multiple of its penalty; it converges up to 1.618
+REFRESH = 0.4  # how far a visit moves the multipliers towards max-product messages
 BALANCE = (0.1, 0.35)  # how far edges should disagree, as a share of how far their masses move
 PENALTY_RANGE = 4  # the penalty stays within this factor of the dual's curvature
 SUBGRADIENT_STEP = 0.1  # at first, as a share of that curvature
 
 
 class _LabelSets(Restricted):
-    seeds = 5
+    seeds = 10
     dual: Decomposition
 
     def __init__(self, problem: Problem, C: float) -> None:
         super().__init__(problem, C, Decomposition)
-        self.dual.rounds, self.dual.steps, self.dual.refresh = ROUNDS, STEPS, 0.5
-        self.dual.penalty = self.dual.step = self.curvature
-        self.dual.share = SHARE
+        dual = self.dual
+        dual.rounds, dual.first_rounds = ROUNDS, FIRST_ROUNDS
+        dual.steps, dual.refresh = STEPS, REFRESH
+        dual.penalty, dual.step = self.curvature, RELAXATION * self.curvature
 
     def add(self, term: int, labels: np.ndarray) -> None:
         self.dual.add(term, labels, PATIENCE)
@@ -36,7 +39,8 @@ class _LabelSets(Restricted):
         ratio = np.sqrt(dual.disagreement / (dual.movement + 1e-300))
         factor = 1.3 if ratio > BALANCE[1] else 1 / 1.3 if ratio < BALANCE[0] else 1
         limits = self.curvature / PENALTY_RANGE, self.curvature * PENALTY_RANGE
-        dual.penalty = dual.step = np.clip(dual.penalty * factor, *limits)
+        dual.penalty = np.clip(dual.penalty * factor, *limits)
+        dual.step = RELAXATION * dual.penalty
         dual.steps = int(np.clip(dual.steps + (1 if ratio > 0.5 else -1), STEPS, 8 * STEPS))
         dual.disagreement = dual.movement = 0
 

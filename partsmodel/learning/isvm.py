@@ -49,9 +49,9 @@ class ISVM1(SweepingLearner):
     def _restricted(self, problem: Problem) -> Restricted:
         return _PoseSets(problem, self.C, replace=True)
 
-    def _inner_gap(self, upper: float, lower: float, online: bool) -> float:
+    def _inner_gap(self, upper: float, lower: float) -> float:
         """Its own SVM is solved to 1%, however far that is from the true problem."""
-        return min(super()._inner_gap(upper, lower, online), 0.01 * (abs(lower) or upper))
+        return min(super()._inner_gap(upper, lower), 0.01 * (abs(lower) or upper))
 
     def _gives_up(self, restricted: Restricted) -> str | None:
         assert isinstance(restricted, _PoseSets)

@@ -76,7 +76,7 @@ class Oracle:
         if masks:
             beliefs.distribute()
         for number, (part, mask) in masks.items():
-            seeds, best = beliefs.masked_seeds(part, mask, 2 * self.seeds or 1)
+            seeds, best = beliefs.masked_seeds(part, mask, self.seeds or 1)
             if not best > floor:
                 labels = None
             elif self.seeds:

@@ -13,8 +13,10 @@ from partsmodel.learning.oracle import Finding, Oracle, Weights
 from partsmodel.learning.problems import Positive, Problem
 from partsmodel.learning.restricted import Restricted
 
-REVISITS = 2  # earlier terms visited for each one just inferred
+REVISITS = 10  # earlier terms visited for each one just inferred, if their gaps are as large
+MAX_REVISITS, CERTIFYING_REVISITS = 16, 4
 MAX_PASSES = 200  # over the working sets, between two sweeps
+ONLINE_SLACK = 4  # times more gap that those may keep, if the next sweep will work on it too
 PATIENCE = 50  # sweeps without any gain before giving up
 CERTIFY_EVERY = 10  # sweeps, at the most
 
@@ -38,9 +40,9 @@ class SweepingLearner(Learner):
         """None updates the weights only between sweeps."""
         return None
 
-    def _inner_gap(self, upper: float, lower: float, online: bool) -> float:
+    def _inner_gap(self, upper: float, lower: float) -> float:
         """The gap that the working sets may keep after a sweep that gave these bounds."""
-        return (1 if online else 0.25) * max(upper - lower, self.tol * upper)
+        return 0.25 * max(upper - lower, self.tol * upper)
 
     def _gives_up(self, restricted: Restricted) -> str | None:
         if len(self.history_) > PATIENCE:
@@ -76,13 +78,9 @@ class SweepingLearner(Learner):
             if not np.isfinite(upper):
                 return "stalled"
             lower = max(restricted.lower_bound(), self.lower_bound_, restricted.least)
+            if not last:
+                lower = self._solve(run, upper, lower)
             previous, gap = gap, relative_gap(upper, lower)
-            if relative_gap(self.objective_, lower) > self.tol and not last:
-                allowed = self._inner_gap(upper, lower, run.online)
-                for _ in range(MAX_PASSES):
-                    if run.one_pass() <= allowed or self._out_of_time():
-                        break
-                lower = max(lower, restricted.lower_bound())
             self._record(lower)
             if self.gap_ <= self.tol:
                 return "converged"
@@ -90,9 +88,27 @@ class SweepingLearner(Learner):
                 return "max_sweeps" if sweep >= self.max_sweeps else "time_limit"
             if reason := self._gives_up(restricted):
                 return reason
-            # This gap is a sweep old, and will have shrunk again much as it last did.
-            hopeful = gap * np.clip(gap / max(previous, 1e-12), 0.3, 1) <= self.tol
+            # This gap is over a sweep old, and will have shrunk again much as it last did.
+            hopeful = gap * np.clip(gap / max(previous, 1e-12), 0.35, 1) ** 1.5 <= self.tol
             gap, certified = self.gap_ if fixed else gap, fixed
+
+    def _solve(self, run: "_Run", upper: float, lower: float) -> float:
+        """Passes over the working sets between two sweeps. Returns the new lower bound."""
+        if relative_gap(self.objective_, lower) <= self.tol:
+            return lower
+        allowed = self._inner_gap(upper, lower) * (ONLINE_SLACK if run.online else 1)
+        if not run.online or run.gaps[1] * len(run.values) > allowed:
+            for _ in range(MAX_PASSES):
+                if run.one_pass() <= allowed or self._out_of_time():
+                    break
+            lower = max(lower, run.restricted.lower_bound())
+        # A pass or two more may spare a sweep.
+        target, gain = self.objective_ * (1 - self.tol), self.tol * lower / 3
+        while 0 < target - lower <= 3 * gain and not self._out_of_time():
+            run.one_pass()
+            gain = max(run.restricted.lower_bound() - lower, 0)
+            lower += gain
+        return lower
 
 
 class _Run:
@@ -115,6 +131,8 @@ class _Run:
         self.values = np.zeros(len(problem.terms))  # from each term's last inference
         self.regulariser = 0.0  # its mean over the last sweep
         self.seen, self.n_seen = np.empty(len(problem.terms), np.intp), 0
+        self.queue = np.empty(0, np.intp)  # terms to revisit
+        self.gaps = np.zeros(2)  # recent means: of terms just inferred, and of those revisited
         for number, (_, term) in enumerate(problem.terms):
             if isinstance(term, Positive):
                 restricted.add(number, term.truth[:, None])
@@ -133,6 +151,8 @@ class _Run:
             pending = self._infer(order[first + size : first + 2 * size], weights)
             terms = np.concatenate([np.arange(*self.starts[e : e + 2]) for e in batch])
             self._absorb(terms, [finding for found in findings for finding in found])
+            if self.frequent:
+                self._improve(terms, CERTIFYING_REVISITS if fixed else MAX_REVISITS)
             yield first + len(batch)
 
     def estimate(self, C: float) -> float:
@@ -153,9 +173,24 @@ class _Run:
             self.values[term] = value
             if labels is not None:
                 self.restricted.add(term, labels)
-        if self.frequent:
-            if self.n_seen < len(self.seen):
-                self.seen[self.n_seen : self.n_seen + len(terms)] = terms
-                self.n_seen += len(terms)
-            again = self.seen[self.random.integers(self.n_seen, size=REVISITS * len(terms))]
-            self.restricted.improve(np.concatenate([terms, again]))
+
+    def _improve(self, terms: np.ndarray, most: int) -> None:
+        """Visit the terms just inferred, and then earlier ones: the more, the larger their gaps
+        are beside these. While they are small, it is inference that holds the learner back."""
+        if self.n_seen < len(self.seen):
+            self.seen[self.n_seen : self.n_seen + len(terms)] = terms
+            self.n_seen += len(terms)
+        new, old = self.gaps
+        revisits = max(REVISITS * old / new, 1) if REVISITS * old < most * new else most
+        visits = self.random.permutation(terms), self._earlier(int(revisits * len(terms)))
+        gaps = np.array([self.restricted.improve(some) / len(some) for some in visits])
+        self.gaps += (gaps - self.gaps) / 8
+
+    def _earlier(self, count: int) -> np.ndarray:
+        """Terms that have been inferred. Once all have, each is drawn equally often."""
+        if self.n_seen < len(self.seen):
+            return self.seen[self.random.integers(self.n_seen, size=count)]
+        while len(self.queue) < count:
+            self.queue = np.concatenate([self.queue, self.random.permutation(self.n_seen)])
+        drawn, self.queue = self.queue[:count], self.queue[count:]
+        return drawn

@@ -8,6 +8,7 @@ import pytest
 from partsmodel.learning import (
     ISVM1,
     ISVM2,
+    Candidates,
     CompactQP,
     DetectionProblem,
     DualDecomposition,
@@ -126,3 +127,25 @@ def test_any_duals_give_a_true_bound(case, objective):
     form, rng = CompactForm(twin.problem), np.random.default_rng(0)
     for scale in 0, 1e-3, 1, 1e6:
         assert form.lower_bound(scale * rng.normal(size=len(form.constants)), C) <= optimum
+
+
+@pytest.mark.parametrize("length", [1, 3, 4, 7, 8, 15, 16, 17, 31, 32, 33, 48, 50, 65])
+def test_label_scores_are_dot_products_of_any_length(length):
+    rng = np.random.default_rng(length)
+    features, weights = rng.normal(size=(5, length)), rng.normal(size=length + 1).astype("f")
+    scores = np.empty(5, np.float32)
+    Candidates([features], {}).graph.score_labels(weights, scores)
+    np.testing.assert_allclose(scores, features @ weights[:-1], atol=1e-4)
+
+
+def test_working_sets_wider_than_a_vector():
+    """With long features of pure noise, dozens of labels and pairs of each part hold mass."""
+    rng, examples = np.random.default_rng(0), []
+    for _ in range(2):
+        edges = {edge: rng.integers(40, size=(60, 2)) for edge in [(0, 1), (1, 2)]}
+        scene = Candidates(rng.normal(size=(3, 40, 90)), edges)
+        examples.append((scene, np.zeros(3, int), [np.arange(40) > 0] * 3))
+    problem = RankingProblem(examples)
+    ours, reference = DualDecomposition(0.1, n_jobs=1).fit(problem), CompactQP(0.1).fit(problem)
+    assert ours.converged_ and reference.converged_
+    assert ours.lower_bound_ <= reference.objective_ and reference.lower_bound_ <= ours.objective_
