@@ -1,5 +1,6 @@
 """The `partsmodel` command. A subcommand imports the library only when it runs."""
 
+import os
 import sys
 import warnings
 
@@ -12,8 +13,11 @@ from partsmodel.errors import InputError
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="partsmodel")
-def command() -> None:
+@click.pass_context
+def command(context: click.Context) -> None:
     """Train and run pose estimators made of parts."""
+    if context.invoked_subcommand != "baselines" and "numpy" not in sys.modules:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or it starts a spinning thread on every core
 
 
 command.add_command(demo.demo)

@@ -21,7 +21,6 @@ from partsmodel.datasets import (
     Video,
     VideoWriter,
     is_video,
-    load_image,
     results_writer,
     smooth_poses,
 )
@@ -29,7 +28,7 @@ from partsmodel.datasets.poses import ImageId
 from partsmodel.datasets.smoothing import MAX_WINDOW
 from partsmodel.errors import InputError
 from partsmodel.pose.drawing import draw_poses, save_picture
-from partsmodel.pose.predictor import MAX_POSES, Predictor
+from partsmodel.pose.predictor import MAX_POSES, Predictor, Request, Workers
 
 DRAWING_THREADS = 4  # at most
 
@@ -61,9 +60,15 @@ class Prediction:
         self._window = None if smooth is None else whole(smooth, "--smooth", 1, MAX_WINDOW)
 
     def write(
-        self, sources: list[Source], output: Path | None, overlays: dict[Path, Path], meter: Meter
+        self,
+        sources: list[Source],
+        output: Path | None,
+        overlays: dict[Path, Path],
+        meter: Meter,
+        workers: Workers,
     ) -> None:
         """If nothing at all can be read, it exits, and an earlier `output` stays as it was."""
+        self._workers = workers
         with ExitStack() as files:
             if output:
                 skeleton = self._predictor.skeleton
@@ -125,30 +130,28 @@ class Prediction:
         self, frames: Iterable[_Frame], window: int | None
     ) -> Iterator[tuple[_Frame, Poses, np.ndarray | None]]:
         """Each frame with its poses, and its overlay if that belongs in a video."""
-        waiting: deque[_Frame] = deque()
+        asked, answered = deque[_Frame](), deque[_Frame]()
+
+        def requests() -> Iterator[Request]:
+            for frame in frames:
+                asked.append(frame)
+                yield frame.image, self._max_poses
 
         def found() -> Iterator[Poses]:
-            for frame, poses, error in ordered_map(self._find, frames, self._threads):
-                if error:
-                    self._fail(error)
-                self.images += not error
-                waiting.append(frame._replace(overlay=None) if error else frame)
-                yield poses
+            predictor = self._predictor
+            for answer in predictor.search(requests(), self._min_score, self._exact, self._workers):
+                frame = asked.popleft()
+                if isinstance(answer, InputError):
+                    self._fail(answer)
+                    frame, answer = frame._replace(overlay=None), []
+                else:
+                    self.images += 1
+                answered.append(frame)
+                yield replace(predictor.poses([frame.image], [answer]), image_ids=[frame.image_id])
 
         steadied = smooth_poses(found(), window) if window else found()
-        pairs = ((waiting.popleft(), poses) for poses in steadied)
+        pairs = ((answered.popleft(), poses) for poses in steadied)
         return ordered_map(_draw, pairs, min(self._threads, DRAWING_THREADS))
-
-    def _find(self, frame: _Frame) -> tuple[_Frame, Poses, InputError | None]:
-        image, instances, failure = frame.image, [], None
-        try:
-            image = load_image(image)
-        except InputError as error:
-            failure = error
-        else:
-            instances = self._predictor.find(image, self._max_poses, self._min_score, self._exact)
-        poses = self._predictor.poses([image], [instances])
-        return frame, replace(poses, image_ids=[frame.image_id]), failure
 
     def _fail(self, error: InputError) -> None:
         self.failures += 1

@@ -13,7 +13,7 @@ from partsmodel.errors import InputError
 
 if TYPE_CHECKING:
     from partsmodel.datasets import Poses
-    from partsmodel.pose.predictor import Predictor
+    from partsmodel.pose.predictor import Predictor, Workers
 
 SPARE_POSES = 4  # beyond an image's labelled instances, since unlabelled ones may score higher
 
@@ -32,6 +32,7 @@ SPARE_POSES = 4  # beyond an image's labelled instances, since unlabelled ones m
 @_options.category
 @_options.images
 @_options.jobs
+@_options.scheduler
 @_options.quiet
 def evaluate(
     model: str,
@@ -42,6 +43,7 @@ def evaluate(
     category: str | int | None,
     images: Path | None,
     jobs: int,
+    scheduler: str | None,
     quiet: bool,
 ) -> None:
     """Measure a model on annotated images: PCK, PCP and pixel error, by part.
@@ -66,7 +68,8 @@ def evaluate(
         warnings.warn(f"left out, as {model} lacks them: {', '.join(unknown)}", stacklevel=1)
     check_images(truth)
     check_outputs([report] if report else [], [model_path(model), *annotations, *truth.images])
-    predicted = predict_labelled(predictor, truth, min_score, jobs, quiet, exact)
+    with _options.workers(scheduler, jobs) as workers:
+        predicted = predict_labelled(predictor, truth, min_score, workers, quiet, exact)
     click.echo(metrics.evaluate(truth, predicted).table())
     if report:
         from partsmodel.pose.report import write_report
@@ -79,25 +82,19 @@ def predict_labelled(
     predictor: "Predictor",
     truth: "Poses",
     min_score: float,
-    jobs: int,
+    workers: "Workers",
     quiet: bool,
     exact: bool = False,
 ) -> "Poses":
     """Poses in `truth.images`, a few more than each has labelled."""
-    from partsmodel._threads import ordered_map
-    from partsmodel.pose.predictor import MAX_POSES
+    from partsmodel.pose.predictor import MAX_POSES, or_raise
 
     limits = [
         len(rows) and min(len(rows) + SPARE_POSES, MAX_POSES) for rows in truth.rows_by_image()
     ]
-
-    def find(index: int) -> list:
-        limit = limits[index]
-        return predictor.find(truth.images[index], limit, min_score, exact) if limit else []
-
-    found = []
+    requests, found = zip(truth.images, limits, strict=True), []
     with Meter(quiet) as meter:
-        for instances in ordered_map(find, range(len(limits)), jobs):
-            found.append(instances)
+        for answer in predictor.search(requests, min_score, exact, workers):
+            found.append(or_raise(answer))
             meter.show("predicting", len(found), len(limits))
     return predictor.poses(list(truth.images), found)

@@ -37,6 +37,7 @@ from partsmodel.cli._terminal import Meter, counted
 @_options.category
 @_options.images
 @_options.jobs
+@_options.scheduler
 @_options.quiet
 def predict(
     model: str,
@@ -50,6 +51,7 @@ def predict(
     category: str | int | None,
     images: Path | None,
     jobs: int,
+    scheduler: str | None,
     quiet: bool,
 ) -> None:
     """Find poses in images and videos.
@@ -72,8 +74,8 @@ def predict(
     overlays = overlay_paths(paths, draw) if draw else {}
     outputs = [*overlays.values(), *filter(None, [output])]
     check_outputs(outputs, [model_path(model), *inputs, *paths])
-    with Meter(quiet) as meter:
-        run.write(sources, output, overlays, meter)
+    with _options.workers(scheduler, jobs) as workers, Meter(quiet) as meter:
+        run.write(sources, output, overlays, meter, workers)
     written = " and ".join(str(path) for path in (output, draw) if path)
     click.echo(
         f"found {counted(run.poses, 'pose')} in {counted(run.images, 'image')}; wrote {written}"

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from partsmodel.cli import _options
-from partsmodel.cli._terminal import Meter, counted
+from partsmodel.cli._terminal import Meter, complain, counted
 from partsmodel.errors import InputError
 
 if TYPE_CHECKING:
+    from partsmodel._checkpoint import Checkpoint
     from partsmodel.datasets import Poses
     from partsmodel.pose.estimator import PoseEstimator
+    from partsmodel.pose.model import Progress
 
 
 @click.command()
@@ -59,14 +61,32 @@ if TYPE_CHECKING:
 @click.option(
     "--seed", "random_state", metavar="N", type=click.IntRange(0), help="Seeds the copies."
 )
+@click.option(
+    "--memory",
+    metavar="SIZE",
+    help="The most that the process may hold, such as 2GB. Past it, features spill to disk.",
+)
+@click.option(
+    "--spill-dir",
+    metavar="DIR",
+    type=_options.PATH,
+    help="Where to; TMPDIR or /var/tmp by default.",
+)
+@click.option(
+    "--checkpoint/--no-checkpoint",
+    default=True,
+    help="Keep MODEL.checkpoint while training, for the same command to resume from.",
+)
 @_options.category
 @_options.images
 @_options.jobs
+@_options.scheduler
 @_options.quiet
 def train(
     annotations: tuple[Path, ...],
     output: Path,
     backgrounds: Path | None,
+    checkpoint: bool,
     category: str | int | None,
     images: Path | None,
     jobs: int,
@@ -78,6 +98,7 @@ def train(
     ANNOTATIONS are COCO keypoints (.json), DeepLabCut projects or tables, plain tables (.csv),
     Buffy Stickmen text, or LSP or PARSE labels (.mat).
     """
+    from partsmodel._checkpoint import Checkpoint
     from partsmodel.cli._outputs import check_outputs
     from partsmodel.datasets import list_images
 
@@ -85,8 +106,9 @@ def train(
     scenery = list_images(backgrounds, recursive=True) if backgrounds else []
     check_outputs([output], [*annotations, *data.images, *scenery])
     given = {name: value for name, value in settings.items() if value is not None}
-    estimator = fit(data, backgrounds, quiet, n_jobs=jobs, **given)
-    estimator.save(output)
+    with Checkpoint(f"{output}.checkpoint" if checkpoint else None) as progress:
+        estimator = fit(data, backgrounds, quiet, progress, n_jobs=jobs, **given)
+        estimator.save(output)
     click.echo(
         f"wrote {output}, trained on {counted(estimator.training_['instances'], 'instance')}"
     )
@@ -106,18 +128,33 @@ def load_labelled(
     return data
 
 
-def fit(data: "Poses", backgrounds: Any, quiet: bool, **settings: Any) -> "PoseEstimator":
+def fit(
+    data: "Poses",
+    backgrounds: Any,
+    quiet: bool,
+    checkpoint: "Checkpoint | None" = None,
+    **settings: Any,
+) -> "PoseEstimator":
     """Train, showing progress. The learner's warning is left to `outcome`, which says the same."""
     from sklearn.exceptions import ConvergenceWarning
 
     from partsmodel.pose.estimator import PoseEstimator
+
+    told = False
+
+    def show(now: "Progress") -> None:
+        nonlocal told
+        if checkpoint and checkpoint.resumed and not told:
+            told = True
+            complain(f"resuming from {checkpoint.path}")
+        meter.show(*now)
 
     with (
         Meter(quiet) as meter,
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
     ):
         return PoseEstimator(**settings).fit(
-            data, backgrounds=backgrounds, progress=lambda now: meter.show(*now)
+            data, backgrounds=backgrounds, progress=show, checkpoint=checkpoint
         )
 
 

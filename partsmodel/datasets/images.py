@@ -1,10 +1,13 @@
 """The one image loader, for training and prediction."""
 
+import io
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +16,23 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from partsmodel._files import StrPath
 from partsmodel.errors import InputError
 
-ImageSource = StrPath | np.ndarray
+
+@dataclass(frozen=True, repr=False)
+class ImageFile:
+    """A file's contents, for a machine that cannot see the file."""
+
+    name: str
+    data: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.data)
+
+
+ImageSource = StrPath | np.ndarray | ImageFile
 
 MAX_PIXELS = 80_000_000
 IMAGE_SUFFIXES = frozenset(
@@ -35,7 +54,7 @@ def load_image(source: ImageSource) -> NDArray[np.uint8]:
     """
     if isinstance(source, Image.Image):
         return to_uint8(_pixels(ImageOps.exif_transpose(source)))
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, str | os.PathLike | ImageFile):
         return to_uint8(source)
     with _reading(source):
         image = _open(source)
@@ -46,6 +65,16 @@ def load_image(source: ImageSource) -> NDArray[np.uint8]:
                 return _deep_colour_pixels(source, image)
             ImageOps.exif_transpose(image, in_place=True)
             return to_uint8(_pixels(image))
+
+
+def portable(source: ImageSource) -> ImageFile | np.ndarray:
+    """The same image, in a form that needs no file."""
+    if not isinstance(source, str | os.PathLike):
+        return source if isinstance(source, ImageFile) else load_image(source)
+    with _reading(source):
+        if image := _open(source):  # only what is an image is read whole, or sent anywhere
+            image.close()
+        return ImageFile(os.fspath(source), Path(source).read_bytes())
 
 
 def image_size(source: ImageSource) -> tuple[int, int]:
@@ -137,7 +166,7 @@ def _raise(error: OSError) -> None:
 
 
 @contextmanager
-def _reading(path: StrPath) -> Iterator[None]:
+def _reading(path: StrPath | ImageFile) -> Iterator[None]:
     """Name the file in whatever goes wrong. Decoders raise all sorts on damaged data."""
     try:
         yield
@@ -152,14 +181,18 @@ def _reading(path: StrPath) -> Iterator[None]:
         raise InputError(f"{path}: {cause or f'the image is damaged ({error})'}") from error
 
 
-def _open(path: StrPath) -> Image.Image | None:
+def _binary(path: StrPath | ImageFile) -> BinaryIO:
+    return io.BytesIO(path.data) if isinstance(path, ImageFile) else open(path, "rb")
+
+
+def _open(path: StrPath | ImageFile) -> Image.Image | None:
     """The file with only its header read, or None for a TIFF that Pillow has no mode for."""
-    if os.path.exists(path) and not os.path.isfile(path):
+    if not isinstance(path, ImageFile) and os.path.exists(path) and not os.path.isfile(path):
         raise InputError("not a file")
     try:
-        image = Image.open(path, formats=_FORMATS)
+        image = Image.open(_binary(path) if isinstance(path, ImageFile) else path, formats=_FORMATS)
     except (UnidentifiedImageError, KeyError):  # KeyError: this Pillow lacks the last format
-        with open(path, "rb") as file:
+        with _binary(path) as file:
             if file.read(4) in _TIFF_MAGIC:
                 return None
         raise InputError("not an image in a known format (JPEG, PNG, TIFF, BMP, ...)") from None
@@ -188,10 +221,10 @@ def _is_deep_colour(image: Image.Image) -> bool:
     return any(";16" in str(tile.args) for tile in getattr(image, "tile", [])[:1])
 
 
-def _deep_colour_pixels(path: StrPath, image: Image.Image) -> NDArray[np.uint8]:
+def _deep_colour_pixels(path: StrPath | ImageFile, image: Image.Image) -> NDArray[np.uint8]:
     import av
 
-    with open(path, "rb") as file, av.open(file, "r", f"{image.format}_pipe".lower()) as container:
+    with _binary(path) as file, av.open(file, "r", f"{image.format}_pipe".lower()) as container:
         pixels = to_uint8(next(container.decode(video=0)).to_ndarray(format="rgb48le"))
     shallow = Image.fromarray(pixels)
     tag = ExifTags.Base.Orientation
@@ -199,10 +232,10 @@ def _deep_colour_pixels(path: StrPath, image: Image.Image) -> NDArray[np.uint8]:
     return np.asarray(ImageOps.exif_transpose(shallow))
 
 
-def _tiff_pixels(path: StrPath) -> np.ndarray:
+def _tiff_pixels(path: StrPath | ImageFile) -> np.ndarray:
     import tifffile
 
-    with tifffile.TiffFile(path) as file:
+    with _binary(path) as stream, tifffile.TiffFile(stream) as file:
         page = file.pages.first
         check_size(page.imagelength, page.imagewidth)
         if page.size > 4 * page.imagelength * page.imagewidth:

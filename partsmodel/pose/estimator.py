@@ -1,12 +1,13 @@
 """Training and prediction, by scikit-learn's conventions."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,28 +15,35 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from partsmodel._checkpoint import Checkpoint
 from partsmodel._checks import real, whole
+from partsmodel._cluster import Cluster, connect
 from partsmodel._files import StrPath
-from partsmodel._threads import thread_count
-from partsmodel.datasets import ImageSource, Poses, Skeleton, check_images, list_images, load_image
+from partsmodel._store import Store
+from partsmodel._threads import one_blas_thread, thread_count
+from partsmodel.datasets import Poses, Skeleton, check_images, list_images
 from partsmodel.errors import InputError
 from partsmodel.features.maps import Features
-from partsmodel.features.pyramid import Pyramid
 from partsmodel.learning import ISVM1, ISVM2, DualDecomposition
 from partsmodel.learning.base import Learner
-from partsmodel.learning.problems import Negative, Problem
-from partsmodel.pose import metrics
+from partsmodel.learning.problems import Problem
+from partsmodel.pose import fitting, metrics
 from partsmodel.pose.anatomy import study
 from partsmodel.pose.calibration import Outcome, calibrate
-from partsmodel.pose.model import Instance, PoseModel, Progress, Reporter
+from partsmodel.pose.model import Progress, Reporter
 from partsmodel.pose.model_file import load_model, save_model
 from partsmodel.pose.predictor import Images, Predictor, image_list
+from partsmodel.pose.remote_scenes import RemoteScenes
+from partsmodel.pose.scenes import Scenes
 from partsmodel.pose.training_set import Training, TrainingSet
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 LEARNERS = {"dual": DualDecomposition, "isvm1": ISVM1, "isvm2": ISVM2}
 MODELS = {"mixture": "MixtureTraining", "limbs": "LimbsTraining"}
-HELD_OUT = 48  # the most images that calibration predicts
 TRIAL_TOL = 0.2
+RESOURCES = ("n_jobs", "memory", "spill_dir", "scheduler")  # the model depends on none of them
 
 
 class PoseEstimator(BaseEstimator):
@@ -54,6 +62,11 @@ class PoseEstimator(BaseEstimator):
     time_limit    seconds after which the learner makes its last sweep
     n_jobs        threads; all cores by default. The result does not depend on it
     random_state  seeds the copies
+    memory        the most that the whole process may hold while it trains, in bytes or as "2GB";
+                  past it, feature maps spill to disk. By default it may grow by half of the free
+                  memory, or by 4 GB if that is less
+    spill_dir     the folder for that; by default TMPDIR, or /var/tmp
+    scheduler     a Dask scheduler's address or a `Client`, to train and predict on its workers
 
     After `fit`, `learner_` reports the objective, its lower bound and why training stopped, and
     `skipped_` lists the rows of the data that could not be used. `training_` sums both up, and
@@ -74,6 +87,9 @@ class PoseEstimator(BaseEstimator):
         time_limit: float | None = None,
         n_jobs: int | None = None,
         random_state: int | None = 0,
+        memory: int | str | None = None,
+        spill_dir: StrPath | None = None,
+        scheduler: "str | Client | None" = None,
     ) -> None:
         self.model = model
         self.learner = learner
@@ -86,6 +102,16 @@ class PoseEstimator(BaseEstimator):
         self.time_limit = time_limit
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.memory = memory
+        self.spill_dir = spill_dir
+        self.scheduler = scheduler
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares the client, which cannot be copied."""
+        given = self.get_params(deep=False)
+        return type(self)(
+            **{k: v if k == "scheduler" else clone(v, safe=False) for k, v in given.items()}
+        )
 
     def fit(
         self,
@@ -95,32 +121,45 @@ class PoseEstimator(BaseEstimator):
         skeleton: Skeleton | Iterable[tuple[int, int]] | None = None,
         backgrounds: Images | None = None,
         progress: Reporter | None = None,
+        checkpoint: StrPath | Checkpoint | None = None,
     ) -> Self:
         """Train on a data set, or on images `X` with keypoints `y` as `Poses.from_arrays` takes.
 
         `backgrounds` are images without the subject, or a folder of them. `progress` is called
-        often, with a `Progress`.
+        often, with a `Progress`. `checkpoint` names a file that records how far training has got:
+        after an interruption, the same call resumes from it. It is removed on success.
         """
         data = _as_poses(X, y, skeleton)
-        subjects, training = self.prepare(data, backgrounds, progress)
-        anatomy, report = subjects.anatomy, subjects.report
+        with ExitStack() as stack:
+            if not isinstance(checkpoint, Checkpoint):  # else its owner says what success is
+                checkpoint = stack.enter_context(Checkpoint(checkpoint))
+            cluster = stack.enter_context(connect(self.scheduler))
+            stack.enter_context(one_blas_thread())
+            self._fit(*self.prepare(data, backgrounds, progress, checkpoint, cluster))
+        return self
+
+    def _fit(self, subjects: TrainingSet, training: Training) -> None:
+        data, anatomy = subjects.data, subjects.anatomy
         used = np.delete(anatomy.rows, training.skipped)
         self.skipped_ = np.setdiff1d(np.arange(len(data)), used)
         if len(self.skipped_):
             warnings.warn(
                 f"skipped {len(self.skipped_)} of {len(data)} instances, with too few keypoints "
                 "or a shape out of the model's reach",
-                stacklevel=2,
+                stacklevel=3,
             )
         trial = self._trial(subjects, training)
         self.learner_ = learner = self._learner(self.tol * training.tol_share)
         problem = training.problem()
-        model = self._learn(learner, training, problem, "training", report)
+        self._learn(learner, subjects, training, problem, "training")
+        model = training.model(learner.coef_, learner.intercept_)
         images = np.unique(subjects.image_index)
-        final = _outcome(subjects, model, _true_score(learner, problem), images, HELD_OUT // 4)
-        calibration = calibrate(trial, final, _background_scores(subjects, model))
+        final = fitting.outcome(
+            subjects, model, fitting.true_score(learner, problem), images, fitting.HELD_OUT // 4
+        )
+        calibration = calibrate(trial, final, fitting.background_scores(subjects, model))
         counts = {"instances": len(used), "skipped": len(self.skipped_)}
-        parameters = self.get_params(deep=False) | {"features": None, "n_jobs": None}
+        parameters = self.get_params(deep=False) | dict.fromkeys(["features", *RESOURCES])
         parameters["learner"] = next(
             (name for name, kind in LEARNERS.items() if isinstance(learner, kind)), "dual"
         )
@@ -132,10 +171,14 @@ class PoseEstimator(BaseEstimator):
             parameters,
             counts | {"reached": training.reached} | _summary(learner),
         )
-        return self
 
     def prepare(
-        self, data: Poses, backgrounds: Images | None = None, progress: Reporter | None = None
+        self,
+        data: Poses,
+        backgrounds: Images | None = None,
+        progress: Reporter | None = None,
+        checkpoint: Checkpoint | None = None,
+        cluster: Cluster | None = None,
     ) -> tuple[TrainingSet, Training]:
         """Check everything and build the training examples, without learning from them."""
         if self.model not in MODELS:
@@ -151,17 +194,46 @@ class PoseEstimator(BaseEstimator):
             whole(getattr(self.features, "stride", None), "the features' stride", 1, 64)
         if not len(data):
             raise InputError("there are no annotated instances to train on")
+        if cluster:
+            raise InputError("only prediction runs on a cluster")
+        store, threads = Store(self.memory, self.spill_dir), thread_count(self.n_jobs)
         check_images(data)
+
+        def report(now: Progress) -> None:
+            store.check()
+            if progress:
+                progress(now)
+
         subjects = TrainingSet(
             data,
             study(data, self.any_heading),
             _background_images(backgrounds),
             self.features,
-            thread_count(self.n_jobs),
-            progress or (lambda state: None),
+            threads,
+            report,
+            RemoteScenes(store, cluster) if cluster else Scenes(store, threads),
+            checkpoint or Checkpoint(None),
         )
+        if subjects.checkpoint.path:
+            subjects.checkpoint.open(fitting.identity(subjects, self._settings()))
+        seed = self.random_state
+        if seed is None:
+            seed = int(
+                subjects.checkpoint.result(
+                    "seed", lambda: np.random.default_rng().integers(2**62, size=())
+                )
+            )
         kind = getattr(import_module(f"partsmodel.pose.{self.model}_training"), MODELS[self.model])
-        return subjects, kind(subjects, self.copies, self.random_state)
+        return subjects, kind(subjects, self.copies, seed)
+
+    def _settings(self) -> dict[str, Any]:
+        """Those that the model depends on, but for the features."""
+        learner = self._learner(self.tol).get_params().items()
+        settings = self.get_params(deep=False) | {
+            f"learner {k}": v for k, v in learner if k != "n_jobs"
+        }
+        settings["learner"] = type(self._learner(self.tol)).__qualname__
+        return {k: v for k, v in settings.items() if k not in ("features", "max_poses", *RESOURCES)}
 
     def _learner(self, tol: float) -> Learner:
         if isinstance(self.learner, Learner):
@@ -176,18 +248,22 @@ class PoseEstimator(BaseEstimator):
         )
 
     def _learn(
-        self, learner: Learner, training: Training, problem: Problem, stage: str, report: Reporter
-    ) -> PoseModel:
+        self,
+        learner: Learner,
+        subjects: TrainingSet,
+        training: Training,
+        problem: Problem,
+        stage: str,
+    ) -> None:
         learner.C = training.default_C(problem)
         if self.C is not None:  # a trial on fewer terms keeps the same total weight
             learner.C *= self.C / training.default_C(training.problem())
         learner.fit(
             problem,
-            lambda now: report(
+            lambda now: subjects.report(
                 Progress(f"{stage}, sweep {now.sweep}", now.done, now.total, now.gap, now.certified)
             ),
         )
-        return training.model(learner.coef_, learner.intercept_)
 
     def _trial(self, subjects: TrainingSet, training: Training) -> Outcome:
         """Train a quick model without some runs of images, and see how it does on those."""
@@ -201,10 +277,18 @@ class PoseEstimator(BaseEstimator):
         learner = DualDecomposition(
             tol=TRIAL_TOL * training.tol_share, max_sweeps=4, n_jobs=self.n_jobs
         )
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            problem = training.problem(instances)
-            trial = self._learn(learner, training, problem, "trial", subjects.report)
-        return _outcome(subjects, trial, _true_score(learner, problem), held_out, HELD_OUT)
+        problem = training.problem(instances)
+
+        def learn() -> np.ndarray:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                self._learn(learner, subjects, training, problem, "trial")
+            return np.append(
+                learner.coef_, [learner.intercept_, fitting.true_score(learner, problem)]
+            )
+
+        learned = subjects.checkpoint.result(f"trial of {problem.n_weights} weights", learn)
+        trial = training.model(learned[:-2], float(learned[-2]))
+        return fitting.outcome(subjects, trial, float(learned[-1]), held_out, fitting.HELD_OUT)
 
     @property
     def skeleton_(self) -> Skeleton:
@@ -229,7 +313,24 @@ class PoseEstimator(BaseEstimator):
         `exact` searches every place at every scale in full precision, which is slower.
         """
         limit = self.max_poses if max_poses is None else max_poses
-        return self._predictor.predict(X, limit, min_score, self.n_jobs, exact)
+        predictor = self._predictor
+        with connect(self.scheduler) as cluster:
+            return predictor.predict(X, limit, min_score, cluster or self.n_jobs, exact)
+
+    def predict_each(
+        self,
+        frames: Images,
+        max_poses: int | None = None,
+        min_score: float = 0,
+        exact: bool = False,
+    ) -> Iterator[Poses]:
+        """As `predict`, but one image at a time and in constant memory: for a `Video`."""
+        limit = self.max_poses if max_poses is None else max_poses
+        predictor = self._predictor
+        with connect(self.scheduler) as cluster:
+            yield from predictor.predict_each(
+                frames, limit, min_score, cluster or self.n_jobs, exact
+            )
 
     def decision_function(self, X: Images) -> np.ndarray:
         """The best pose's score in each image: above 0 if the subject seems to be there."""
@@ -255,7 +356,8 @@ class PoseEstimator(BaseEstimator):
         """
         predictor = load_model(path, features)
         estimator = cls()
-        known = predictor.parameters.keys() & estimator.get_params().keys()
+        # A file must not choose where anything is sent or written.
+        known = predictor.parameters.keys() & estimator.get_params().keys() - set(RESOURCES)
         estimator.set_params(**{k: predictor.parameters[k] for k in known} | {"features": features})
         estimator.predictor_ = predictor
         return estimator
@@ -281,38 +383,6 @@ def _background_images(backgrounds: Images | None) -> list:
             raise InputError(f"{backgrounds}: the folder holds no images")
         return found
     return [] if backgrounds is None else image_list(backgrounds)
-
-
-def _outcome(
-    subjects: TrainingSet, model: PoseModel, true_score: float, images: np.ndarray, most: int
-) -> Outcome:
-    """How a model does on at most so many of these training images."""
-    truth = subjects.data.subset(images[:: len(images) // (most + 1) + 1])
-    counts = np.bincount(truth.image_index, minlength=len(truth.images))
-
-    def find(index: int) -> list[Instance]:
-        image = Pyramid(load_image(truth.images[index]))
-        return model.find(image, int(counts[index]) + 2, -np.inf)
-
-    return Outcome(truth, list(subjects.map("calibrating", find, range(len(counts)))), true_score)
-
-
-def _background_scores(subjects: TrainingSet, model: PoseModel) -> list[float]:
-    """The best pose's score in some of the images without the subject."""
-    images = subjects.backgrounds[:: len(subjects.backgrounds) // (HELD_OUT + 1) + 1]
-
-    def find(image: ImageSource) -> list[Instance]:
-        return model.find(Pyramid(load_image(image)), 1, -np.inf)
-
-    return [some[0].score for some in subjects.map("calibrating", find, images) if some]
-
-
-def _true_score(learner: Learner, problem: Problem) -> float:
-    """The mean score of the problem's true poses."""
-    weights = np.append(learner.coef_, 0).astype(np.float32)
-    truths = [(scene, term) for scene, term in problem.terms if not isinstance(term, Negative)]
-    scores = [scene.graph.score_pose(weights, term.truth) for scene, term in truths]
-    return float(np.mean(scores)) + learner.intercept_
 
 
 def _summary(learner: Learner) -> dict[str, Any]:

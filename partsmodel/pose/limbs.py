@@ -14,7 +14,7 @@ from partsmodel.inference.exact import Workspace
 from partsmodel.pose.limbs_anchor import BORDER, Anchor
 from partsmodel.pose.limbs_candidates import CELL, TURN_BINS, Rule, Tiles
 from partsmodel.pose.limbs_parts import Limbs
-from partsmodel.pose.limbs_scene import Layout, LimbScene
+from partsmodel.pose.limbs_scene import Layout
 from partsmodel.pose.model import Instance, Scales
 from partsmodel.pose.views import View, as_complex, as_pairs
 from partsmodel.pose.voting import distinct
@@ -56,6 +56,10 @@ class LimbsModel:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.names), 3
+
+    @property
+    def features(self) -> Features:
+        return self.layout.features
 
     @property
     def part_names(self) -> list[str]:
@@ -114,7 +118,7 @@ class LimbsModel:
         return same.argmax(axis=1) if same.any(axis=1).all() else None
 
     def _search(self, image: Pyramid, frame: View) -> _Search:
-        scene, beliefs = LimbScene(self.layout, image, frame), self._workspace.beliefs
+        scene, beliefs = self.layout.scene_in(image, frame), self._workspace.beliefs
         out = beliefs.start(scene.graph, self.weights)
         scene.score_labels(self.weights, out)
         unaries = np.split(out.copy(), np.cumsum(scene.sizes)[:-1])

@@ -1,10 +1,11 @@
 """One frame of an image, as inference and the learners see the limbs model."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from partsmodel._core import edges
 from partsmodel.errors import InputError
@@ -20,12 +21,17 @@ OUTSIDE = 0.25  # the feature that marks a cell beyond the image
 PRIOR = 0.3  # the scale of the log density among the features
 
 
+class Plan(NamedTuple):
+    frame: View
+    excluded: np.ndarray | None = None  # a packed bit for each label, part after part
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     """All of the model but its weights. Every frame has the same poses and valid pairs.
 
     A cell's channels are the features less their mean, the mark of the outside, and the log
-    density of annotated poses.
+    density of annotated poses. It is the model's `SceneMaker`.
     """
 
     limbs: Limbs
@@ -45,9 +51,14 @@ class Layout:
         """A part's label is its pose, plus the number of poses if it is occluded."""
         return 1 + self.occlusion
 
-    @property
-    def scene_bytes(self) -> int:
-        return 4 * self.channels * sum(density.size for density in self.densities)
+    def __reduce__(self) -> tuple:
+        """Without the cached kernels."""
+        return Layout, tuple(getattr(self, field.name) for field in fields(self))
+
+    @cached_property
+    def _first_cells(self) -> np.ndarray:
+        """Where each part's tiles start in a frame's map, and where the last end."""
+        return np.cumsum([0, *(density.size for density in self.densities)])
 
     def pose_densities(self, part: int) -> np.ndarray:
         row, column = ((side - 1) // 2 for side in self.tiles[part].template)
@@ -92,14 +103,35 @@ class Layout:
                 found[part] = error <= abs(ends[1] - ends[0]) / 2
         return found
 
-    def labels(self, part: int, image: Pyramid, frame: View) -> Labels:
-        tiles = self.tiles[part]
-        cells = np.empty((*tiles.shape, self.channels), np.float32)
-        np.subtract(self._cut(tiles, image, frame), self.mean, out=cells[..., :-2])
-        beyond = outside(frame.to_image(tiles.cell_centres), (image.height, image.width))
-        cells[beyond] = 0
-        cells[..., -2] = OUTSIDE * beyond
-        cells[..., -1] = PRIOR * (self.densities[part] - 0.5)
+    def shape(self, plan: Plan) -> tuple[int, int]:
+        return int(self._first_cells[-1]), self.channels
+
+    def maps(self, plans: list[Plan], image: Pyramid) -> Iterator[np.ndarray]:
+        """For each frame, the cells of every tile of every part."""
+        for plan in plans:
+            features = np.empty(self.shape(plan), np.float32)
+            for part, tiles in enumerate(self.tiles):
+                cells = self._cells(part, features)
+                np.subtract(self._cut(tiles, image, plan.frame), self.mean, out=cells[..., :-2])
+                centres = plan.frame.to_image(tiles.cell_centres)
+                beyond = outside(centres, (image.height, image.width))
+                cells[beyond] = 0
+                cells[..., -2] = OUTSIDE * beyond
+                cells[..., -1] = PRIOR * (self.densities[part] - 0.5)
+            yield features
+
+    def scene(self, plan: Plan, features: np.ndarray) -> "LimbScene":
+        return LimbScene(self, features, plan.excluded)
+
+    def scene_in(self, image: Pyramid, frame: View) -> "LimbScene":
+        return LimbScene(self, next(self.maps([Plan(frame)], image)), None)
+
+    def _cells(self, part: int, features: np.ndarray) -> np.ndarray:
+        first, last = self._first_cells[part : part + 2]
+        return features[first:last].reshape(*self.tiles[part].shape, self.channels)
+
+    def labels(self, part: int, features: np.ndarray) -> Labels:
+        tiles, cells = self.tiles[part], self._cells(part, features)
         rows, columns = tiles.template
         patch = (rows, columns * self.channels, tiles.shape[2] * self.channels)
         offsets = self._offsets[part]
@@ -122,17 +154,21 @@ class Layout:
 class LimbScene:
     """A `Scene` with every part's putative poses in one frame.
 
-    `excluded` lists labels that no pose may use, counting through all the parts in order.
+    `excluded` marks labels that no pose may use, as in a `Plan`.
     """
 
-    def __init__(
-        self, layout: Layout, image: Pyramid, frame: View, excluded: ArrayLike = ()
-    ) -> None:
-        self.excluded = np.array(excluded, np.intp)
-        parts = [layout.labels(part, image, frame) for part in range(len(layout.tiles))]
+    def __init__(self, layout: Layout, features: np.ndarray, excluded: np.ndarray | None) -> None:
+        self._excluded = excluded
+        parts = [layout.labels(part, features) for part in range(len(layout.tiles))]
         self.tree, self.sizes = layout.tree, [part.size for part in parts]
         self.graph = self.tree.graph(parts, layout.potts)
         self.nonnegative = range(layout.starts[-1], self.graph.n_weights)
+
+    @property
+    def excluded(self) -> np.ndarray:
+        if self._excluded is None:
+            return np.empty(0, np.intp)
+        return np.flatnonzero(np.unpackbits(self._excluded).view(bool))
 
     def prepare(self, weights: np.ndarray) -> np.ndarray:
         return weights

@@ -5,7 +5,6 @@ each, the true pose is a positive and all other poses are negatives. A frame hol
 its own instance, so bystanders who have no labels are not taught as wrong answers.
 """
 
-import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
@@ -22,14 +21,13 @@ from partsmodel.pose.limbs import LimbsModel
 from partsmodel.pose.limbs_anchor import BORDER, Anchor, learn_anchor, steady_centre
 from partsmodel.pose.limbs_candidates import MAX_TILES, SNAP, choose_tiles, learn_rule
 from partsmodel.pose.limbs_parts import derive_limbs, occluded_parts
-from partsmodel.pose.limbs_scene import Layout, LimbScene
+from partsmodel.pose.limbs_scene import Layout, Plan
 from partsmodel.pose.training_set import TrainingSet
 from partsmodel.pose.views import View
 
 FRAMES = 600  # that the default number of copies aims at
 COPIES = (1, 8)
 TRIAL_FRAMES = 200
-MEMORY = 4 * 2**30  # bytes of features, past which fewer copies and then fewer instances are used
 ALL_TILES = 400  # shared by the parts of a large skeleton
 STRIDE = 4  # pixels a cell, for the built-in features
 SHIFT, RESIZE, TURN = 0.7, 0.08, 0.06  # deviations of a frame: cells, log scale and radians
@@ -80,24 +78,18 @@ class LimbsTraining:
         ]
         self.layout = self._lay_out(mean, without, random)
         self.layout.potts  # noqa: B018 - built once, before the threads want it
-        room = max(MEMORY // self.layout.scene_bytes, 8)
-        numbers = range(min(len(subjects.backgrounds), n * copies, room // 4))
-        room -= len(numbers)
-        self.copies = int(np.clip(room // n, 1, copies))
-        used = np.unique(np.linspace(0, n - 1, min(room, n)).round().astype(int))
-        if len(used) < n:
-            warnings.warn(
-                f"the limbs' templates are learned from {len(used)} of {n} instances, as many as "
-                f"fit in {MEMORY / 2**30:g} GB",
-                stacklevel=2,
-            )
-        self.instances = used.repeat(self.copies)
+        self.instances = np.arange(n).repeat(copies)
         self._trial_order = random.permutation(len(self.instances))
-        built = subjects.each_instance("features", self._terms, used)
-        self.examples = [terms for some in built for terms in some]
-        self.backgrounds = (
-            list(subjects.map("backgrounds", self._background, numbers)) if numbers else []
-        )
+        planned = [one for some in subjects.map("labels", self._plans, range(n)) for one in some]
+        plans, terms = zip(*planned, strict=True)
+        wanted = list(zip(subjects.image_index[self.instances].tolist(), plans, strict=True))
+        scenes = subjects.build("features", self.layout, subjects.data.images, wanted)
+        self.examples = [
+            [(scene, term) for term in some] for scene, some in zip(scenes, terms, strict=True)
+        ]
+        numbers = range(min(len(subjects.backgrounds), n * copies))
+        wanted = list(enumerate(subjects.map("backgrounds", self._background, numbers)))
+        self.backgrounds = subjects.build("backgrounds", self.layout, subjects.backgrounds, wanted)
 
     def _frame(self, instance: int, number: int, random: np.random.Generator) -> View:
         anatomy = self.subjects.anatomy
@@ -161,11 +153,12 @@ class LimbsTraining:
         occlusion = "occlusion" not in without
         return Layout(limbs, tiles, densities, rules, self.features, mean, occlusion)
 
-    def _terms(self, instance: int, image: Pyramid) -> list[list[tuple[LimbScene, Hinge]]]:
+    def _plans(self, instance: int) -> list[tuple[Plan, list[Hinge]]]:
         """For each frame, the positive and a negative for each labelled part."""
         subjects, layout, examples = self.subjects, self.layout, []
-        row, size = subjects.anatomy.rows[instance], (image.height, image.width)
-        for frame in self._frames[instance][: self.copies]:
+        row = subjects.anatomy.rows[instance]
+        size = subjects.image_sizes[subjects.image_index[instance]]
+        for frame in self._frames[instance]:
             order, places = self._order(frame), self._places(instance, frame)
             known = subjects.data.labelled[row, order][self.limbs.keypoints].all(axis=1)
             visible, cell = subjects.data.visible[row, order], abs(frame.step)
@@ -189,15 +182,14 @@ class LimbsTraining:
                 *[Positive(np.array(truth, np.intc))] * len(negatives),
                 *negatives,
             ]
-            scene = LimbScene(layout, image, frame, np.flatnonzero(np.concatenate(excluded)))
-            examples.append([(scene, term) for term in terms])
+            examples.append((Plan(frame, np.packbits(np.concatenate(excluded))), terms))
         return examples
 
-    def _background(self, number: int) -> LimbScene:
+    def _background(self, number: int) -> Plan:
         """The frame that the first stage likes best, in an image without the subject."""
         image = Pyramid(load_image(self.subjects.backgrounds[number]))
         _, frame = self.anchor.propose(image, self.features, self.subjects.scales, 1)[0]
-        return LimbScene(self.layout, image, frame)
+        return Plan(frame)
 
     @cached_property
     def reached(self) -> float:

@@ -1,13 +1,15 @@
 """A trained model, ready to predict. Nothing here imports scikit-learn, so it loads quickly."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from partsmodel._checks import real, whole
-from partsmodel._threads import ordered_map
+from partsmodel._cluster import Cluster
+from partsmodel._threads import one_blas_thread, ordered_map
 from partsmodel.datasets.images import ImageSource, load_image
 from partsmodel.datasets.poses import Poses
 from partsmodel.datasets.skeleton import Skeleton
@@ -20,6 +22,8 @@ from partsmodel.pose.views import as_pairs
 MAX_POSES = 1000  # in one image
 
 Images = Poses | ImageSource | Iterable[ImageSource]
+Request = tuple[ImageSource, int]  # and the most poses wanted
+Workers = Cluster | int | None  # or a number of threads, as `n_jobs` gives it
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,32 +68,87 @@ class Predictor:
             category_id=self.category_id,
         )
 
+    def answer(
+        self, request: Request, min_score: float, exact: bool
+    ) -> list[Instance] | InputError:
+        """What `find` gives, or why the image cannot be read. A request for no poses reads none."""
+        source, max_poses = request
+        if not max_poses:
+            return []
+        try:
+            image = load_image(source)
+        except InputError as error:
+            return error
+        return self.find(image, max_poses, min_score, exact)
+
+    def search(
+        self, requests: Iterable[Request], min_score: float, exact: bool, workers: Workers
+    ) -> Iterator[list[Instance] | InputError]:
+        """The `answer` to each request, in order. Only a few images are held at a time."""
+        real(min_score, "min_score", -np.inf)
+        if isinstance(workers, Cluster):
+            from partsmodel.pose.remote_search import search_remotely
+
+            yield from search_remotely(workers, self, requests, min_score, exact)
+            return
+        with one_blas_thread():
+            yield from ordered_map(
+                lambda one: self.answer(one, min_score, exact), requests, workers
+            )
+
     def predict(
         self,
         images: Images,
         max_poses: int = 1,
         min_score: float = 0,
-        n_jobs: int | None = None,
+        workers: Workers = None,
         exact: bool = False,
     ) -> Poses:
         """Up to `max_poses` distinct poses an image, best first. A data set keeps its image ids."""
-        sources = image_list(images)
-        found = ordered_map(
-            lambda image: self.find(image, max_poses, min_score, exact), sources, n_jobs
-        )
-        poses = self.poses(sources, list(found))
+        sources, most = image_list(images), whole(max_poses, "max_poses", 1, MAX_POSES)
+        found = self.search(((image, most) for image in sources), min_score, exact, workers)
+        poses = self.poses(sources, list(map(or_raise, found)))
         return replace(poses, image_ids=images.image_ids) if isinstance(images, Poses) else poses
+
+    def predict_each(
+        self,
+        images: Images,
+        max_poses: int,
+        min_score: float,
+        workers: Workers,
+        exact: bool,
+    ) -> Iterator[Poses]:
+        """The poses of one image after another."""
+        most, waiting = whole(max_poses, "max_poses", 1, MAX_POSES), deque[ImageSource]()
+
+        def requests() -> Iterator[Request]:
+            for image in each_image(images):
+                waiting.append(image)
+                yield image, most
+
+        for found in self.search(requests(), min_score, exact, workers):
+            yield self.poses([waiting.popleft()], [or_raise(found)])
+
+
+def or_raise(answer: list[Instance] | InputError) -> list[Instance]:
+    if isinstance(answer, InputError):
+        raise answer
+    return answer
 
 
 def image_list(images: Images) -> list[ImageSource]:
+    return list(each_image(images))
+
+
+def each_image(images: Images) -> Iterable[ImageSource]:
     """The images of a data set, a list or a stack; one path or one picture counts as a list."""
     if isinstance(images, Poses):
-        return list(images.images)
+        return images.images
     if isinstance(images, np.ndarray) and images.dtype.kind in "buif":
         single = images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4)
         if images.ndim < 2:
             raise InputError(f"an array of shape {images.shape} is not an image")
-        return [images] if single else list(images)
+        return [images] if single else images
     if isinstance(images, str) or not isinstance(images, Iterable):
         return [images]
-    return list(images)
+    return images

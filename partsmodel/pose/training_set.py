@@ -1,21 +1,24 @@
 """The annotated images, as either pose model's training reads them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, TypeVar
 
 import numpy as np
 
+from partsmodel._checkpoint import Checkpoint
 from partsmodel._threads import ordered_map
 from partsmodel.datasets.images import ImageSource, image_size, load_image
 from partsmodel.datasets.poses import Poses
 from partsmodel.features.maps import Features, HogSkin
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.features.skin import learn_skin
+from partsmodel.inference.tree import Scene
 from partsmodel.learning.problems import Problem
 from partsmodel.pose.anatomy import Anatomy
 from partsmodel.pose.model import PoseModel, Progress, Reporter, Scales
+from partsmodel.pose.scenes import SceneMaker, Scenes, Wanted
 from partsmodel.pose.views import View, affine_maps, as_complex
 
 T = TypeVar("T")
@@ -33,6 +36,8 @@ class TrainingSet:
     own_features: Features | None
     n_jobs: int | None
     report: Reporter
+    scenes: Scenes
+    checkpoint: Checkpoint
 
     @cached_property
     def image_index(self) -> np.ndarray:
@@ -40,11 +45,20 @@ class TrainingSet:
 
     def map(self, stage: str, function: Callable[..., T], items: Sequence) -> Iterator[T]:
         """`function` of each item, on the threads, with progress."""
-        if len(items):
-            self.report(Progress(stage, 0, len(items)))
-        for done, result in enumerate(ordered_map(function, items, self.n_jobs), 1):
-            self.report(Progress(stage, done, len(items)))
+        return self.counted(stage, ordered_map(function, items, self.n_jobs), len(items))
+
+    def counted(self, stage: str, results: Iterable[T], total: int) -> Iterator[T]:
+        if total:
+            self.report(Progress(stage, 0, total))
+        for done, result in enumerate(results, 1):
+            self.report(Progress(stage, done, total))
             yield result
+
+    def build(
+        self, stage: str, maker: SceneMaker, images: Sequence[ImageSource], wanted: Wanted
+    ) -> list[Scene]:
+        """Scenes to learn from, whose maps may be on disk or on other machines."""
+        return list(self.counted(stage, self.scenes.build(maker, images, wanted), len(wanted)))
 
     def each_instance(
         self, stage: str, function: Callable[[int, Pyramid], T], among: np.ndarray | None = None
@@ -60,10 +74,14 @@ class TrainingSet:
         return [one for some in self.map(stage, run, np.split(instances, cuts)) for one in some]
 
     @cached_property
+    def image_sizes(self) -> dict[int, tuple[int, int]]:
+        """The height and width of each image that has an instance."""
+        return {i: image_size(self.data.images[i]) for i in np.unique(self.image_index).tolist()}
+
+    @cached_property
     def scales(self) -> Scales:
         cells = np.percentile(self.anatomy.cells, [2, 50, 98]) * [1 / SCALE_SLACK, 1, SCALE_SLACK]
-        used = np.unique(self.image_index)
-        sides = [np.sqrt(np.prod(image_size(self.data.images[index]))) for index in used]
+        sides = [np.sqrt(height * width) for height, width in self.image_sizes.values()]
         return Scales(*map(float, [*cells, min(sides), max(sides)]))
 
     @cached_property
@@ -94,6 +112,13 @@ class TrainingSet:
     def _rows_by_image(self) -> list[np.ndarray]:
         return self.data.rows_by_image()
 
+    @cached_property
+    def _crowds_by_image(self) -> dict[int, list[list[float]]]:
+        boxes: dict[int, list[list[float]]] = {}
+        for index, *box in self.data.crowds.tolist():
+            boxes.setdefault(int(index), []).append(box)
+        return boxes
+
     def taken_by_others(self, instance: int, points: np.ndarray) -> np.ndarray:
         """Which of these image points lie on another annotated instance, or in a crowd."""
         index, cell = self.image_index[instance], self.anatomy.cells[instance]
@@ -103,7 +128,7 @@ class TrainingSet:
                 other = as_complex(self.data.keypoints[row])
                 other = np.concatenate([other, other[np.array(self.anatomy.edges)].mean(axis=1)])
                 taken |= (abs(points[..., None] - other) < 2 * cell).any(axis=-1)
-        for _, x0, y0, x1, y1 in self.data.crowds[self.data.crowds[:, 0] == index]:
+        for x0, y0, x1, y1 in self._crowds_by_image.get(index, ()):
             x, y = points.real, points.imag
             taken |= (x0 <= x) & (x <= x1) & (y0 <= y) & (y <= y1)
         return taken

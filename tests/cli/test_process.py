@@ -27,6 +27,7 @@ def test_help_imports_nothing_heavy():
 def test_predict_imports_no_training_or_plotting(project):
     found = imports("predict model.npz data.json -o out.csv --draw out")
     assert "numpy" in found and not found & {"sklearn", "scipy", "skimage", "matplotlib", "av"}
+    assert not found & {"dask", "distributed", "psutil"}
 
 
 def test_a_terminal_gets_a_bar_and_ctrl_c_stops_it(project):

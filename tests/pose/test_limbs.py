@@ -21,7 +21,6 @@ from partsmodel.pose.anatomy import study
 from partsmodel.pose.limbs import LimbsModel
 from partsmodel.pose.limbs_candidates import SNAP, choose_tiles, learn_rule
 from partsmodel.pose.limbs_parts import Limbs, derive_limbs, occluded_parts
-from partsmodel.pose.limbs_scene import LimbScene
 from partsmodel.pose.limbs_training import LimbsTraining
 from partsmodel.pose.views import View, as_complex, as_pairs
 
@@ -170,7 +169,7 @@ def test_a_poses_features_lie_in_the_limbs_own_frame(model, mirrored):
     image = Pyramid(np.dstack([x, y, x]))  # each pixel tells where it is
     layout = replace(model.layout, features=CellMeans(), mean=np.zeros(3, np.float32))
     frame = View(2 * np.exp(0.4j), mirrored, 128 + 128j)
-    scene, tiles = LimbScene(layout, image, frame), layout.tiles[0]
+    scene, tiles = layout.scene_in(image, frame), layout.tiles[0]
     for pose in range(0, len(tiles.ends), 37):
         patch = scene.graph.label_features(0, pose)[: layout.starts[1] - 2]
         seen = 255 * as_complex(patch.reshape(*tiles.template, -1)[..., :2])
@@ -182,7 +181,7 @@ def test_a_poses_features_lie_in_the_limbs_own_frame(model, mirrored):
 def test_inference_is_exact_over_the_putative_poses(model):
     image, layout = Pyramid(snakes(1, 5).images[0]), model.layout
     frame = model.frames(image, 1)[0][1]
-    graph = LimbScene(layout, image, frame).graph
+    graph = layout.scene_in(image, frame).graph
     unaries = [
         np.array([graph.label_features(part, label) for label in range(2 * len(tiles.ends))])
         @ model.weights[:-1]
@@ -257,13 +256,6 @@ def test_an_unlabelled_limb_is_wrong_nowhere():
 def test_threads_do_not_change_the_model():
     first, second = (learned(prepared(snakes(6, 0), n_jobs=n)) for n in (1, 3))
     assert_array_equal(first.weights, second.weights)
-
-
-def test_memory_is_bounded(training, monkeypatch):
-    monkeypatch.setattr(limbs_training, "MEMORY", 20 * training.layout.scene_bytes)
-    with pytest.warns(UserWarning, match="of 40 instances"):
-        small = LimbsTraining(training.subjects, 2, 0)
-    assert small.copies == 1 and len(small.examples) == 20
 
 
 def test_ablation(training):
