@@ -66,7 +66,7 @@ cdef inline float patch_dot(
 ) noexcept nogil:
     cdef vec even = vsplat(0), odd = vsplat(0)
     cdef float rest = 0
-    cdef Py_ssize_t row, i, run = part.run, last = run - LANES
+    cdef Py_ssize_t row, _row, i, run = part.run, last = run - LANES
     if last < 0:
         for row in range(part.rows):
             for i in range(run):
@@ -74,7 +74,7 @@ cdef inline float patch_dot(
         return rest
     # The last vector of a run overlaps the one before it, so some of its lanes are left out.
     cdef vec numbers = lane_numbers(), overlap = vsplat((LANES - run % LANES) % LANES)
-    for row in range(part.rows):
+    for _row in range(part.rows):
         i = 0
         while i + LANES < last:
             even = even + vload(patch + i) * vload(other + i)
