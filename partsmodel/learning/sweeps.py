@@ -13,7 +13,7 @@ from partsmodel.learning.oracle import Finding, Oracle, Weights
 from partsmodel.learning.problems import Positive, Problem
 from partsmodel.learning.restricted import Restricted
 
-REVISITS = 10  # earlier terms visited for each one just inferred, if their gaps are as large
+REVISITS = 9  # earlier terms visited for each one just inferred, if their gaps are as large
 MAX_REVISITS, CERTIFYING_REVISITS = 16, 4
 MAX_PASSES = 200  # over the working sets, between two sweeps
 ONLINE_SLACK = 4  # times more gap that those may keep, if the next sweep will work on it too
