@@ -12,9 +12,11 @@ import numpy as np
 cdef extern from *:
     """
     typedef uint32_t *__restrict word_output;
+    typedef uint8_t *__restrict byte_output;
     """
     # Without the promise that nothing overlaps, the compiler will not vectorise a gather.
     ctypedef uint32_t* word_output
+    ctypedef uint8_t* byte_output
     const uint32_t EVEN "0x00FF00FFu"  # two of a pixel's bytes, each with room for a product
 
 
@@ -99,34 +101,39 @@ def warp(const uint32_t[:, ::1] image, const double[:, :, ::1] maps, uint8_t[:, 
                         row[x] = words[x] >> 8 * c
 
 
-def cell_means(const uint8_t[:, :, ::1] planes, const uint8_t[::1] table, int cell):
-    """Each cell's mean of table[colour] / 255. The table has 256 greys or 32 x 32 x 32 colours."""
-    cdef Py_ssize_t rows = planes.shape[1] // cell, columns = planes.shape[2] // cell
-    cdef Py_ssize_t width = columns * cell, y, x, i
+def look_up(const uint8_t[:, :, ::1] planes, const uint32_t[::1] table):
+    """table[colour] at each pixel, as bytes. The table has 256 greys or 32 x 32 x 32 colours."""
+    cdef uint8_t[:, ::1] out = np.empty((planes.shape[1], planes.shape[2]), np.uint8)
+    cdef Py_ssize_t n = out.shape[0] * out.shape[1], i
+    cdef const uint8_t* rgb = &planes[0, 0, 0]
+    cdef const uint32_t* entries = &table[0]
+    cdef byte_output found = &out[0, 0]
+    with nogil:
+        if planes.shape[0] == 1:
+            for i in range(n):
+                found[i] = entries[rgb[i]]
+        else:
+            for i in range(n):
+                found[i] = entries[rgb[i] >> 3 << 10 | rgb[n + i] >> 3 << 5 | rgb[2 * n + i] >> 3]
+    return np.asarray(out)
+
+
+def cell_means(const uint8_t[:, ::1] image, int cell):
+    """Each whole cell's mean, over 255."""
+    cdef Py_ssize_t rows = image.shape[0] // cell, columns = image.shape[1] // cell, y, x, i
     cdef float[:, ::1] out = np.empty((rows, columns), np.float32)
-    cdef uint32_t[:, ::1] work = np.empty((2, width + 1), np.uint32)
-    cdef uint32_t* code = &work[0, 0]
-    cdef uint32_t* down = &work[1, 0]
-    cdef const uint8_t* chance = &table[0]
-    cdef const uint8_t* red
-    cdef const uint8_t* green
-    cdef const uint8_t* blue
+    cdef uint32_t[::1] sums = np.empty(columns * cell + 1, np.uint32)
+    cdef word_output down = &sums[0]
+    cdef const uint8_t* row
     cdef uint32_t total
     cdef float unit = 1.0 / (255 * cell * cell)
     with nogil:
         for y in range(rows if columns else 0):
-            work[1, :] = 0
+            sums[:] = 0
             for i in range(y * cell, (y + 1) * cell):
-                red = &planes[0, i, 0]
-                if planes.shape[0] == 1:
-                    for x in range(width):
-                        code[x] = red[x]
-                else:
-                    green, blue = &planes[1, i, 0], &planes[2, i, 0]
-                    for x in range(width):
-                        code[x] = red[x] >> 3 << 10 | green[x] >> 3 << 5 | blue[x] >> 3
-                for x in range(width):
-                    down[x] += chance[code[x]]
+                row = &image[i, 0]
+                for x in range(columns * cell):
+                    down[x] += row[x]
             for x in range(columns):
                 total = 0
                 for i in range(x * cell, (x + 1) * cell):

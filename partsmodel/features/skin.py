@@ -4,10 +4,10 @@ For people that is the face and hands; for an animal it may be its fur or its pa
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from partsmodel._checks import whole
 from partsmodel._core import pixels
 from partsmodel.errors import InputError
 
@@ -29,13 +29,19 @@ class SkinModel:
             if table.dtype != np.uint8 or table.shape != shape:
                 raise InputError(f"a skin table must be uint8 {shape}")
 
-    def shares(self, image: np.ndarray, cell_size: int) -> np.ndarray:
-        """The share of skin in each cell of a uint8 image, (H, W) or (H, W, 3)."""
+    @cached_property
+    def _words(self) -> list[np.ndarray]:
+        """The tables as a vector lane can fetch from them."""
+        return [table.astype(np.uint32).ravel() for table in (self.grey, self.colour)]
+
+    def chances(self, image: np.ndarray) -> np.ndarray:
+        """The (H, W) uint8 chances of a uint8 image, (H, W) or (H, W, 3)."""
         if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
             raise InputError(f"an image must be uint8, (H, W) or (H, W, 3), not {image.shape}")
+        if not image.size:
+            return np.empty(image.shape[:2], np.uint8)
         planes = np.ascontiguousarray(np.atleast_3d(image).transpose(2, 0, 1))
-        table = self.grey if image.ndim == 2 else self.colour
-        return pixels.cell_means(planes, table.ravel(), whole(cell_size, "cell_size", 1, 256))
+        return pixels.look_up(planes, self._words[image.ndim - 2])
 
 
 def learn_skin(spots: np.ndarray, surroundings: np.ndarray) -> SkinModel:

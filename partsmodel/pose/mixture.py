@@ -8,8 +8,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from partsmodel._checks import as_float32, numbers, real
+from partsmodel._core.templates import Templates
 from partsmodel.errors import InputError
-from partsmodel.features.maps import Features, features_from_state, features_state
+from partsmodel.features.maps import Features, HogSkin, features_from_state, features_state
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.inference.exact import Workspace
 from partsmodel.inference.grid import Grid, GridModel, TypedSpring
@@ -18,10 +19,9 @@ from partsmodel.pose.refinement import Refiner
 from partsmodel.pose.views import View, as_complex
 from partsmodel.pose.voting import TEMPERATURE, distinct, vote
 
-CEIL = 0.6
 LEVELS = 3  # scales an octave
 MAX_PLACES = 150_000  # in one view; finer scales of a very large image are not searched
-SMALL_PENALTY = 0.3  # a unit of log scale: finer grids offer more chances to fit clutter
+SMALL_PENALTY = 0.25  # a unit of log scale: finer grids offer more chances to fit clutter
 PEAK_GAP = 3  # cells between the roots of two candidates from one view
 # Further looks at each instance found, as (octaves, degrees). Every other one is mirrored.
 LOOKS = ((0, 0), (0.15, 8), (-0.15, 8), (-0.15, -8), (0.15, -8), (0, 0))
@@ -59,8 +59,14 @@ class MixtureModel:
         return len(self.keypoint_parts), 3
 
     @cached_property
-    def _prepared(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.grid.prepare(self.weights, CEIL)
+    def _rounded(self) -> Templates:
+        """Of a user's own features the range is not known, so those are never rounded."""
+        known = isinstance(self.features, HogSkin)
+        return self.grid.prepare(self.weights, HogSkin.ceiling if known else 0)
+
+    @cached_property
+    def _exact(self) -> Templates:
+        return self.grid.prepare(self.weights)
 
     def find(
         self, image: Pyramid, limit: int, min_score: float, exact: bool = False
@@ -92,7 +98,7 @@ class MixtureModel:
         """The exact best poses of one view with roots apart, or else with the root `near`."""
         scene = Grid(self.grid, view.features(image, self.features, self.grid.size // 2))
         beliefs, cell = self._workspace.beliefs, abs(view.step)
-        scene.score_labels(self._prepared, beliefs.start(scene.graph, self.weights))
+        scene.score_labels(self._rounded, beliefs.start(scene.graph, self.weights))
         root = beliefs.collect().reshape(-1, *scene.shape)
         best = root.max(axis=0)
         if near is not None:

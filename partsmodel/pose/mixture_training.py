@@ -5,11 +5,14 @@ mirrored at random. In each, the true pose must outrank all others in a window r
 keeps out most unlabelled bystanders, who would otherwise be taught as wrong answers.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from partsmodel._core.graph import Offsets
 from partsmodel.datasets.images import load_image
 from partsmodel.errors import InputError
+from partsmodel.features.maps import HogSkin
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.inference.grid import Grid, GridModel
 from partsmodel.inference.tree import Scene
@@ -29,7 +32,7 @@ RESIZE = 0.1  # log scale
 MARGIN = 5  # cells round the pose
 LOSS_RAMP = (0.7, 2.5)  # cells from the truth, over which a part's loss rises
 BACKGROUND_SIDE = 40  # cells
-TOTAL_C = 1.0  # C times the number of examples
+TOTAL_C = 2.0  # C times the number of examples
 
 
 class MixtureTraining:
@@ -43,6 +46,8 @@ class MixtureTraining:
         self.copies = copies or int(np.clip(round(VIEWS / n), *COPIES))
         self._entropy = int(np.random.default_rng().integers(2**62)) if seed is None else seed
         self.features = subjects.features
+        if isinstance(self.features, HogSkin) and subjects.own_features is None:
+            self.features = replace(self.features, outline=True)
         self.refiner = train_refiner(subjects, copies, self._entropy)
         drawn = [v for some in subjects.each_instance("features", self._views) for v in some]
         views, maps, excluded = zip(*drawn, strict=True)

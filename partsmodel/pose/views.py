@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from partsmodel._core import cells
 from partsmodel.errors import InputError
 from partsmodel.features.maps import Features
 from partsmodel.features.pyramid import Pyramid
@@ -77,20 +78,24 @@ class View:
         """
         stride = extract.stride
         rows, columns = (side + 2 * border for side in self.shape)
-        corner = self.to_image(np.array((0.5 / stride - 0.5 - border) * (1 + 1j)))
-        maps = affine_maps(corner, np.array(self.step / stride), self.mirrored)
-        given = np.asarray(extract(pyramid.views(maps, (rows * stride, columns * stride))[0]))
-        if given.ndim != 3 or given.shape[:2] != (rows, columns):
+        first = self._affine(-border, 1)
+        picture = pyramid.views(
+            self._affine(0.5 / stride - 0.5 - border, 1 / stride)[None],
+            (rows * stride, columns * stride),
+        )
+        given = np.ascontiguousarray(extract(picture[0]), np.float32)
+        if given.ndim != 3 or given.shape[:2] != (rows, columns) or not given.size:
             raise InputError(
                 f"features with stride {stride} must turn a {rows * stride} x {columns * stride} "
                 f"image into ({rows}, {columns}, channels), not {given.shape}"
             )
-        centres = self.to_image(self.places(border)) + (0.5 + 0.5j)
-        outside = (abs(centres.real / pyramid.width - 0.5) > 0.5) | (
-            abs(centres.imag / pyramid.height - 0.5) > 0.5
-        )
         out = np.empty((rows, columns, given.shape[2] + 1), np.float32)
-        out[..., :-1] = given
-        out[outside] = 0
-        out[..., -1] = 0.5 * outside
+        cells.mark_outside(given, first, pyramid.height, pyramid.width, 0.5, out)
         return out
+
+    def _affine(self, start: float, spacing: float) -> np.ndarray:
+        """The 2 x 3 map into the image, from a grid that starts at the place (start, start)."""
+        across = (-1 if self.mirrored else 1) * self.step
+        down = 1j * self.step
+        columns = [across * spacing, down * spacing, self.origin + (across + down) * start]
+        return np.array([[c.real for c in columns], [c.imag for c in columns]])

@@ -76,5 +76,5 @@ def test_cell_means(seed, height, width, colours, cell, full):
     codes = planes[0] if colours == 1 else np.ravel_multi_index(tuple(planes >> 3), (32,) * 3)
     rows, columns = height // cell, width // cell
     cells = table[codes[: rows * cell, : columns * cell]].reshape(rows, cell, columns, cell)
-    found = pixels.cell_means(planes, table, cell)
+    found = pixels.cell_means(pixels.look_up(planes, table.astype(np.uint32)), cell)
     assert_allclose(found, cells.mean(axis=(1, 3)) / 255, rtol=1e-6)

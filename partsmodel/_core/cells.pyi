@@ -1,0 +1,6 @@
+import numpy as np
+
+def pool_directions(hog: np.ndarray, out: np.ndarray) -> None: ...
+def mark_outside(
+    given: np.ndarray, affine: np.ndarray, height: int, width: int, mark: float, out: np.ndarray
+) -> None: ...
