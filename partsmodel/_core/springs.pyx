@@ -14,7 +14,7 @@ from libc.stdlib cimport abs
 
 from partsmodel._core.edges cimport Edge
 from partsmodel._core.simd cimport (
-    LANES, fill, vec, vlargest, vload, vmax, vsplat, vstore,
+    LANES, fill, vec, vlargest, vload, vmax, vsplat, vstore, vwhere,
 )
 
 cdef enum:
@@ -233,17 +233,45 @@ cdef class Springs(Edge):
         self, int side, const float* w, const int* targets, int n_targets,
         const int* sources, int n_sources, float* out,
     ) noexcept nogil:
+        """A vector of the second part's labels at a time, against each label of the first."""
+        cdef const int* firsts = targets if side else sources
+        cdef const int* seconds = sources if side else targets
+        cdef int n_firsts = n_targets if side else n_sources
+        cdef int n_seconds = n_sources if side else n_targets
         cdef Cell[BLOCK] cells
-        cdef Cell to
-        cdef int start = 0, i, j, n
-        while start < n_sources:
-            n = min(BLOCK, n_sources - start)
-            for j in range(n):
-                cells[j] = self.decode(sources[start + j])
-            for i in range(n_targets):
-                to = self.decode(targets[i])
-                for j in range(n):
-                    out[i * n_sources + start + j] = (
-                        self.between(w, to, cells[j]) if side else self.between(w, cells[j], to)
-                    )
-            start += n
+        cdef float[TYPES][LANES] bias
+        cdef float[2][LANES] origin, reach, linear, square
+        cdef float[LANES] lanes
+        cdef int block, group, n, m, i, j, s, t, axis
+        cdef float unit
+        cdef vec total, d
+        cdef Cell cell
+        for block in range((n_firsts + BLOCK - 1) // BLOCK):
+            m = min(BLOCK, n_firsts - block * BLOCK)
+            for i in range(m):
+                cells[i] = self.decode(firsts[block * BLOCK + i])
+            for group in range((n_seconds + LANES - 1) // LANES):
+                n = min(LANES, n_seconds - group * LANES)
+                for j in range(LANES):
+                    cell = self.decode(seconds[group * LANES + min(j, n - 1)])
+                    t = cell.type
+                    for s in range(self.shape.first_types):
+                        bias[s][j] = self.shape.bias(w, s, t)
+                    for axis in range(2):
+                        unit = self.shape.units[t, axis]
+                        origin[axis][j] = (cell.x if axis else cell.y) - self.shape.anchors[t, axis]
+                        reach[axis][j] = self.shape.reach[t, axis] * self.shape.reach[t, axis]
+                        linear[axis][j] = w[4 * t + 2 * axis] * unit
+                        square[axis][j] = w[4 * t + 2 * axis + 1] * unit * unit
+                for i in range(m):
+                    total = vload(bias[cells[i].type])
+                    for axis in range(2):
+                        d = vload(origin[axis]) - vsplat(cells[i].x if axis else cells[i].y)
+                        total = vwhere(d * d, vload(reach[axis]), vsplat(-INFINITY),
+                                       total + d * (vload(linear[axis]) + d * vload(square[axis])))
+                    vstore(lanes, total)
+                    for j in range(n):
+                        if side:
+                            out[(block * BLOCK + i) * n_sources + group * LANES + j] = lanes[j]
+                        else:
+                            out[(group * LANES + j) * n_sources + block * BLOCK + i] = lanes[j]

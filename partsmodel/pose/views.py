@@ -3,7 +3,8 @@
 Points are complex numbers, x + iy. In a view, the centres of the grid's places are whole numbers.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,19 +15,25 @@ from partsmodel.features.pyramid import Pyramid
 
 OVERHANG = 2  # cells beyond the image's edge where a part may still lie
 
+Box = tuple[Sequence[float], Sequence[float]]  # its low and high (x, y) corners
+
 
 def as_complex(points: np.ndarray) -> np.ndarray:
     return points[..., 0] + 1j * points[..., 1]
 
 
 def as_pairs(points: np.ndarray) -> np.ndarray:
-    return np.stack([points.real, points.imag], axis=-1)
+    pairs = np.empty((*np.shape(points), 2), np.real(points).dtype)
+    pairs[..., 0], pairs[..., 1] = np.real(points), np.imag(points)
+    return pairs
 
 
 def affine_maps(origin: np.ndarray, step: np.ndarray, mirrored: bool = False) -> np.ndarray:
     """The 2 x 3 matrices that take p to origin + step * p, with p mirrored first if asked."""
-    columns = np.stack(np.broadcast_arrays(-step if mirrored else step, 1j * step, origin), -1)
-    return np.stack([columns.real, columns.imag], -2).reshape(-1, 2, 3)
+    columns = np.empty((*np.broadcast(origin, step).shape, 3), complex)
+    columns[..., 0], columns[..., 1] = -step if mirrored else step, 1j * step
+    columns[..., 2] = origin
+    return columns.view(float).reshape(-1, 3, 2).swapaxes(1, 2).copy()
 
 
 @dataclass(frozen=True)
@@ -43,29 +50,30 @@ class View:
         places = (points - self.origin) / self.step
         return -np.conj(places) if self.mirrored else places
 
-    def box(self, points: np.ndarray, margin: float) -> np.ndarray:
-        """The low and high (x, y) corners of the places round some image points."""
-        places = as_pairs(self.to_places(points))
-        return np.array([places.min(0) - margin, places.max(0) + margin])
+    def box(self, points: Iterable[complex], margin: float) -> Box:
+        """The places round some image points. On so few, plain Python is quicker than NumPy."""
+        places = [(point - self.origin) / self.step for point in points]
+        xs = [-p.real if self.mirrored else p.real for p in places]
+        ys = [p.imag for p in places]
+        return (min(xs) - margin, min(ys) - margin), (max(xs) + margin, max(ys) + margin)
 
-    def image_box(self, size: tuple[int, int]) -> np.ndarray:
-        height, width = size
-        return self.box(
-            np.array([0, width - 1]).repeat(2) + np.tile([0, (height - 1) * 1j], 2), OVERHANG
-        )
+    def image_box(self, size: tuple[int, int]) -> Box:
+        right, bottom = size[1] - 1, (size[0] - 1) * 1j
+        return self.box((0, right, bottom, right + bottom), OVERHANG)
 
-    def cropped(self, box: np.ndarray) -> "View":
+    def cropped(self, box: Box | np.ndarray) -> "View":
         """The same cells, with the grid covering this box."""
-        low, high = np.rint(box).astype(int)
-        columns, rows = np.maximum(high - low + 1, 1).tolist()
-        return replace(self, origin=complex(self.to_image(as_complex(low))), shape=(rows, columns))
+        left, top, right, bottom = (round(value) for corner in box for value in corner)
+        origin = self.origin + self.step * complex(-left if self.mirrored else left, top)
+        shape = max(bottom - top + 1, 1), max(right - left + 1, 1)
+        return View(self.step, self.mirrored, complex(origin), shape)
 
     def around(self, points: np.ndarray, margin: float, size: tuple[int, int]) -> "View":
         """Cropped to these image points, with as much of the margin as lies in the image."""
-        wanted, least, image = self.box(points, margin), self.box(points, 1), self.image_box(size)
-        low = np.minimum(np.maximum(wanted[0], image[0]), least[0])
-        high = np.maximum(np.minimum(wanted[1], image[1]), least[1])
-        return self.cropped(np.array([low, high]))
+        (lows, highs), (firsts, lasts) = self.box(points.tolist(), 0), self.image_box(size)
+        low = [min(max(x - margin, end), x - 1) for x, end in zip(lows, firsts, strict=True)]
+        high = [max(min(x + margin, end), x + 1) for x, end in zip(highs, lasts, strict=True)]
+        return self.cropped((low, high))
 
     def places(self, border: int = 0) -> np.ndarray:
         rows, columns = (np.arange(-border, side + border) for side in self.shape)
