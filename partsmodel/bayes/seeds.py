@@ -12,7 +12,7 @@ from partsmodel.bayes.nodes import Estimate
 from partsmodel.bayes.points import Points
 from partsmodel.bayes.prior import Prior
 
-MAX_SEEDS = 6
+MAX_SEEDS = 6  # tried for each component
 MAX_VOTERS = 8  # other images that choose a seed's points
 MATCHES = 3  # considered for each point
 FRAMES = 48  # shifts and zooms tried between two images
@@ -87,13 +87,15 @@ def first_hypotheses(
     sizes = np.array([len(each) for each in places])
     parts = min(parts, int(np.median(sizes)))
     usable = np.flatnonzero(sizes >= parts)
-    wanted = max(MAX_SEEDS, 2 * components)
-    seeds = usable[:: max(len(usable) // wanted, 1)][:wanted]
+    # The images may be listed view by view, so each run of them has seeds, and votes first.
+    runs = np.array_split(usable, components)
+    seeds = np.concatenate([run[:: max(len(run) // MAX_SEEDS, 1)][:MAX_SEEDS] for run in runs])
     tried, shapes = [], []
     for seed in seeds:
         here = places[seed]
         merit = here[:, 2] - np.log(np.arange(len(here)) + 5) / 2  # large, and strong
-        for other in [i for i in images if i != seed][:MAX_VOTERS]:
+        first = next(run[0] for run in runs if seed in run)
+        for other in [i for i in np.roll(images, -first) if i != seed][:MAX_VOTERS]:
             ratios = pair_ratios(prior, coefficients[seed], coefficients[other])
             merit += np.sqrt(support(prior, ratios, here, places[other]))
         taken = spread_out(here, merit, parts)
@@ -104,7 +106,9 @@ def first_hypotheses(
     scores[np.arange(len(seeds)), seeds] = 0  # a seed earns nothing from its own image
     chosen: list[int] = []
     for _ in range(min(components, len(seeds))):
-        gains = np.maximum(scores, scores[chosen].max(axis=0, initial=-np.inf)).sum(axis=1)
+        best = np.maximum(scores, scores[chosen].max(axis=0, initial=-np.inf))
+        # A chosen seed's image is explained already. Counting it would favour more of that view.
+        gains = np.delete(best, seeds[chosen], axis=1).sum(axis=1)
         gains[chosen] = -np.inf
         chosen.append(int(gains.argmax()))
     return [[tried[c][i] for c in chosen] for i in images], [shapes[c] for c in chosen]

@@ -78,11 +78,12 @@ def test_a_half_hidden_object_is_found_with_parts_missing(model):
     assert np.isnan(half.parts).sum() > np.isnan(whole.parts).sum()
 
 
-def test_a_mixture_gives_each_view_a_component(prior, train, unseen):
-    model = Constellation(prior, n_components=2).fit(train[:4] + described(3, 4))
-    views = [model.detect(each) for each in (unseen[0][:5], described(3, 5, seed=1))]
+@pytest.mark.parametrize(("first", "second"), [(0, 3), (3, 0), (4, 3)])
+def test_a_mixture_gives_each_view_a_component(prior, first, second):
+    model = Constellation(prior, n_components=2).fit(described(first, 4) + described(second, 4))
+    views = [model.detect(described(view, 5, seed=1)) for view in (first, second)]
     assert sorted(tuple({d.component for d in view}) for view in views) == [(0,), (1,)]
-    assert all(d.score > 0 for view in views for d in view)
+    assert all(d.score > 20 for view in views for d in view)  # clutter scores about 0
 
 
 def test_files_arrays_and_threads_agree(prior, model, tmp_path):
