@@ -19,7 +19,6 @@ from partsmodel._checkpoint import Checkpoint
 from partsmodel._checks import real, whole
 from partsmodel._cluster import Cluster, connect
 from partsmodel._files import StrPath
-from partsmodel._store import Store
 from partsmodel._threads import one_blas_thread, thread_count
 from partsmodel.datasets import Poses, Skeleton, check_images, list_images
 from partsmodel.errors import InputError
@@ -35,6 +34,7 @@ from partsmodel.pose.model_file import load_model, save_model
 from partsmodel.pose.predictor import Images, Predictor, image_list
 from partsmodel.pose.remote_scenes import RemoteScenes
 from partsmodel.pose.scenes import Scenes
+from partsmodel.pose.store import Store
 from partsmodel.pose.training_set import Training, TrainingSet
 
 if TYPE_CHECKING:

@@ -80,7 +80,7 @@ class LimbsTraining:
         self.layout.potts  # noqa: B018 - built once, before the threads want it
         self.instances = np.arange(n).repeat(copies)
         self._trial_order = random.permutation(len(self.instances))
-        planned = [one for some in subjects.map("labels", self._plans, range(n)) for one in some]
+        planned = [one for some in subjects.map("views", self._plans, range(n)) for one in some]
         plans, terms = zip(*planned, strict=True)
         wanted = list(zip(subjects.image_index[self.instances].tolist(), plans, strict=True))
         scenes = subjects.build("features", self.layout, subjects.data.images, wanted)

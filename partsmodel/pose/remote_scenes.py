@@ -17,13 +17,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partsmodel._cluster import Cluster, WorkerLost
-from partsmodel._store import Store
 from partsmodel.datasets.images import ImageSource, portable
 from partsmodel.inference.tree import Scene
 from partsmodel.learning.oracle import Finding
 from partsmodel.learning.problems import Hinge, Problem
 from partsmodel.pose.scenes import SceneMaker, Scenes, Wanted
 from partsmodel.pose.shard import Message, Question, Recipe, Shard
+from partsmodel.pose.store import Store
 
 BUILT_TOGETHER, FETCHED_TOGETHER = 32, 64  # scenes, about
 ATTEMPTS = 5  # workers that one piece of work may outlive
@@ -63,7 +63,8 @@ class RemoteScenes(Scenes):
     """All of its scenes come from one maker."""
 
     def __init__(self, store: Store, cluster: Cluster) -> None:
-        self.store, self.cluster = store, cluster
+        super().__init__(store, 1)
+        self.cluster = cluster
         self._twins: dict[int, _Twin] = {}  # by their scenes' ids
         self._hosts: dict[str, _Host] = {}
 

@@ -7,13 +7,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from partsmodel._store import Store
 from partsmodel._threads import ordered_map
 from partsmodel.datasets.images import ImageSource, load_image
 from partsmodel.errors import InputError
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.inference.tree import Scene
 from partsmodel.learning.problems import Problem
+from partsmodel.pose.store import Store
 
 Wanted = Sequence[tuple[int, Any]]  # for each scene, the index of its image, and its plan
 
@@ -36,12 +36,15 @@ class Scenes:
 
     def __init__(self, store: Store, n_jobs: int | None) -> None:
         self.store, self.n_jobs = store, n_jobs
+        self.size = 0  # bytes of the maps built here
 
     def build(
         self, maker: SceneMaker, images: Sequence[ImageSource], wanted: Wanted
     ) -> Iterator[Scene]:
         """The scenes, in order. Neighbours with one image share its decoding."""
-        self.store.expect(sum(4 * prod(maker.shape(plan)) for _, plan in wanted))
+        size = sum(4 * prod(maker.shape(plan)) for _, plan in wanted)
+        self.store.expect(size)
+        self.size += size
 
         def run(group: tuple[int, list]) -> list[tuple[Scene, np.ndarray]]:
             return make_scenes(maker, images[group[0]], group[1], self.store)

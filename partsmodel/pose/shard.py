@@ -8,12 +8,12 @@ import numpy as np
 
 from partsmodel._cluster import WorkerLost, worker_resources
 from partsmodel._core import footprints
-from partsmodel._store import Store
 from partsmodel.datasets.images import ImageSource
 from partsmodel.inference.tree import Scene
 from partsmodel.learning.oracle import Finding, Oracle
 from partsmodel.learning.problems import Example, Hinge, Problem
 from partsmodel.pose.scenes import SceneMaker, make_scenes
+from partsmodel.pose.store import Store
 
 DASK_SHARE = 0.6  # of a worker's memory limit; above it, Dask starts to spill and then to pause
 

@@ -1,5 +1,8 @@
+import ctypes
 import gc
+import mmap
 import os
+import sys
 import time
 
 import numpy as np
@@ -8,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from partsmodel import InputError
-from partsmodel._store import Store, default_budget, memory_size
+from partsmodel.pose.store import Store, default_budget, memory_size
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="spilling needs mmap")
 
@@ -85,7 +88,7 @@ def test_rows_can_be_filled_in_later(tmp_path, budget):
 def test_arrays_give_way_to_whatever_else_grows(tmp_path):
     gc.collect()
     start = resident()
-    store = Store((start + 300e6) * 8 / 7, tmp_path)
+    store = Store((start + 300e6) / 0.9, tmp_path)
     arrays = [store.keep(np.full(250_000, n)) for n in range(150)]
     assert store.spilled == 0
     other = np.ones(200_000_000, np.uint8)
@@ -93,6 +96,24 @@ def test_arrays_give_way_to_whatever_else_grows(tmp_path):
     assert [array.min() for array in arrays] == list(range(150))  # which reads them back in
     eventually(lambda: resident() < start + 250e6)
     assert other.all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="others drop pages only when memory is short")
+def test_pages_are_let_go_while_python_is_busy(tmp_path):
+    store = Store("1MB", tmp_path)
+    arrays = [store.keep(np.ones(250_000)) for _ in range(100)]
+    start, interval = resident(), sys.getswitchinterval()
+    statm, pause = os.open("/proc/self/statm", os.O_RDONLY), ctypes.PyDLL(None)
+    text = ctypes.create_string_buffer(128)
+    sys.setswitchinterval(60)  # and calls through a PyDLL keep the GIL
+    try:
+        assert sum(sum(array[::1000].tolist()) for array in arrays) == 25_000
+        pause.usleep(300_000)
+        pause.read(statm, text, 127)
+    finally:
+        sys.setswitchinterval(interval)
+        os.close(statm)
+    assert int(text.value.split()[1]) * mmap.PAGESIZE < start + 30e6
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc")

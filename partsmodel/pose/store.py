@@ -1,12 +1,11 @@
 """Arrays that move to disk when the process outgrows a memory budget.
 
 Arrays lie in segments of mapped memory. A segment is spilled by writing it to a file and mapping
-that over the same addresses, so the arrays, and the kernels' pointers into them, stay valid. A
-watcher thread compares the process's resident size with the budget. Whatever else grows, it makes
-room: first by letting go of the file's pages, then by spilling more.
+that over the same addresses, so the arrays, and the kernels' pointers into them, stay valid. One
+thread spills segments whenever the process nears its budget, whatever it is that grew. Another
+lets go of the file's pages as they are read back in.
 """
 
-import ctypes
 import errno
 import mmap
 import os
@@ -18,7 +17,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
 from math import prod
 from numbers import Real
@@ -28,14 +27,16 @@ from typing import IO
 import numpy as np
 import psutil
 
+from partsmodel._core.pages import FilePages
 from partsmodel._files import StrPath
 from partsmodel.errors import InputError
 
 DEFAULT_GROWTH = 4 * 10**9  # bytes, at most
 SEGMENT = (2**20, 2**24)  # bytes; they grow with the store
-HEADROOM = (64 * 10**6, 1 / 8)  # bytes, and a share of the budget, for what happens between looks
-PERIOD = 0.01  # seconds between the watcher's looks
-_MAP_FIXED = 0x10  # on Linux, macOS and the BSDs
+HEADROOM = (48 * 10**6, 1 / 10)  # bytes, and a share of the budget, for growth between two looks
+WINDOW = 48 * 10**6  # bytes of the file that may be resident
+PERIODS = (0.01, 0.001)  # seconds between looks: at what to spill, and at the file's pages
+PIECE = 2**17  # bytes written at a time; Linux brings a page back with all that was written with it
 
 
 def memory_size(size: float | str) -> int:
@@ -89,11 +90,12 @@ class Store:
             raise InputError(f"{folder}: no such folder to spill to")
         self.folder = os.fspath(default_folder() if folder is None else folder)
         self.kept = self.spilled = 0  # bytes
-        self._limit = self.budget * (1 - HEADROOM[1]) - HEADROOM[0]
+        self._limit = self.budget * (1 - HEADROOM[1]) - HEADROOM[0] - WINDOW
         self._process, self._lock = psutil.Process(), threading.RLock()
         self._open: _Segment | None = None
         self._full: list[weakref.ref[_Segment]] = []
-        self._on_disk: weakref.WeakSet[_Segment] = weakref.WeakSet()
+        self._libraries = getattr(self._process.memory_info(), "shared", 0)
+        self._pages = FilePages()
         self._file: IO[bytes] | None = None
         self._failure: OSError | None = None
         self._needed, self._warned = 0, False
@@ -143,7 +145,7 @@ class Store:
             raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)}: {cause}", self.folder)
 
     def check(self) -> None:
-        """Pass on what the watcher found: a failure to spill, or a budget that is too small."""
+        """Pass on what the threads found: a failure to spill, or a budget that is too small."""
         if self._failure:
             raise self._failure
         if self._needed > self.budget and not self._warned:
@@ -158,8 +160,6 @@ class Store:
         if self._resident() <= self._limit:
             return
         with self._lock, self._naming_the_folder():
-            for spilled in list(self._on_disk):
-                spilled.madvise(mmap.MADV_DONTNEED, 0, spilled.used)
             while self._full and os.name == "posix" and self._resident() > self._limit:
                 if (segment := self._full[-1]()) is not None:
                     self._spill(segment)
@@ -167,30 +167,29 @@ class Store:
             self._needed = max(self._needed, self._resident())
 
     def _resident(self) -> int:
-        return self._process.memory_info().rss
+        """Without the file's pages, where the system tells them apart."""
+        memory = self._process.memory_info()
+        return memory.rss - max(getattr(memory, "shared", 0) - self._libraries, 0)
 
     def _spill(self, segment: _Segment) -> None:
         if self._file is None:
             self._file = tempfile.TemporaryFile(dir=self.folder, buffering=0)  # noqa: SIM115
+            most = int(self._limit + WINDOW) // mmap.PAGESIZE
+            threading.Thread(target=_patrol, args=(self._pages, most), daemon=True).start()
             weakref.finalize(self, self._file.close)
+            weakref.finalize(self, self._pages.stop).atexit = False
         size, descriptor = -(-segment.used // mmap.PAGESIZE) * mmap.PAGESIZE, self._file.fileno()
         self._put(memoryview(segment)[:size], self.spilled)
         # Should the file system refuse a mapping, it must do so before the segment's is replaced.
         mmap.mmap(descriptor, size, access=mmap.ACCESS_READ, offset=self.spilled).close()
-        place = ctypes.CDLL(None, use_errno=True).mmap
-        place.restype = ctypes.c_void_p
-        place.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
-        address, flags = segment.address, mmap.MAP_SHARED | _MAP_FIXED
-        if place(address, size, mmap.PROT_READ, flags, descriptor, self.spilled) != address:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        self._pages.add(memoryview(segment)[:size], descriptor, self.spilled)
         segment.offset, self.spilled = self.spilled, self.spilled + size
-        self._on_disk.add(segment)
 
     def _put(self, data: memoryview, offset: int) -> None:
         assert self._file is not None
         data = data.cast("B")
         while data:
-            written = os.pwrite(self._file.fileno(), data, offset)
+            written = os.pwrite(self._file.fileno(), data[:PIECE], offset)
             data, offset = data[written:], offset + written
 
     @contextmanager
@@ -210,7 +209,15 @@ def _watch(reference: weakref.ref[Store]) -> None:
             store._failure = error.with_traceback(None)
             return
         del store
-        time.sleep(PERIOD)
+        time.sleep(PERIODS[0])
+
+
+def _patrol(pages: FilePages, limit: int) -> None:
+    with ExitStack() as stack:
+        statm = -1
+        with suppress(OSError):
+            statm = stack.enter_context(open("/proc/self/statm", "rb")).fileno()
+        pages.patrol(statm, limit, int(1e6 * PERIODS[1]))
 
 
 def _writable(array: np.ndarray) -> np.ndarray:
