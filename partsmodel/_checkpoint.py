@@ -111,6 +111,11 @@ class Checkpoint:
             return
         with self._archive() as archive:
             written = str(archive["identity"]), str(archive["step"])
+            if written[1] not in ("", identity):
+                warnings.warn(
+                    f"the checkpoint {self.path} does not fit the features: learning afresh",
+                    stacklevel=3,
+                )
             yield archive if written == (self._identity, identity) else None
 
     def due(self) -> bool:

@@ -165,6 +165,10 @@ cdef class Offsets:
     def __init__(self, constants, starts, places, changes):
         self.constants, self.starts, self.places, self.changes = constants, starts, places, changes
 
+    def __reduce__(self):
+        return Offsets, (np.asarray(self.constants), np.asarray(self.starts),
+                         np.asarray(self.places), np.asarray(self.changes))
+
     cdef float at(self, const Part* parts, int part, int label) noexcept nogil:
         cdef int low = self.starts[part], high = self.starts[part + 1], middle
         cdef int place = label % parts[part].places

@@ -31,7 +31,7 @@ cdef class Term:
     cdef Graph graph
     cdef Offsets offsets
     cdef Node* nodes
-    cdef int n_parts
+    cdef readonly int n_parts
     cdef readonly int sign  # -1 for a positive
     cdef readonly bint detection
     cdef bint fresh  # whether it has been given labels since it was last visited

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Self, overload
 
 import numpy as np
@@ -10,10 +10,12 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from partsmodel._checkpoint import Checkpoint
 from partsmodel._checks import real
 from partsmodel._core.beliefs import Beliefs
 from partsmodel.errors import InputError
 from partsmodel.inference.tree import Scene
+from partsmodel.learning.oracle import Remote
 from partsmodel.learning.problems import Problem, check_scene, signature
 
 
@@ -67,8 +69,18 @@ class Learner(BaseEstimator):
     tol: float
     time_limit: float | None
 
-    def fit(self, problem: Problem, callback: Callback | None = None) -> Self:
-        """Minimise the problem's objective. Warns if it stops short of `tol`."""
+    def fit(
+        self,
+        problem: Problem,
+        callback: Callback | None = None,
+        *,
+        remote: Remote | None = None,
+        checkpoint: Checkpoint | None = None,
+    ) -> Self:
+        """Minimise the problem's objective. Warns if it stops short of `tol`.
+
+        `PoseEstimator` uses the last two, to run on a cluster and to resume.
+        """
         if not isinstance(problem, Problem):
             raise InputError(
                 f"fit takes a DetectionProblem or a RankingProblem, not {type(problem).__name__}"
@@ -83,7 +95,9 @@ class Learner(BaseEstimator):
         self.objective_, self.lower_bound_ = np.inf, -np.inf
         self.n_sweeps_ = 0
         self.history_: list[Record] = []
-        reason = self._minimise(problem, callback or (lambda status: None))
+        reason = self._minimise(
+            problem, callback or (lambda status: None), remote, checkpoint or Checkpoint(None)
+        )
         if not np.isfinite(self.objective_):
             raise InputError("the scores overflowed: scale the features down")
         self.fit_time_ = self._elapsed()
@@ -98,7 +112,9 @@ class Learner(BaseEstimator):
             )
         return self
 
-    def _minimise(self, problem: Problem, callback: Callback) -> str:
+    def _minimise(
+        self, problem: Problem, callback: Callback, remote: Remote | None, checkpoint: Checkpoint
+    ) -> str:
         """Call `_offer` and `_record` until the gap closes. Returns why it stopped, if short."""
         raise NotImplementedError
 
@@ -126,6 +142,24 @@ class Learner(BaseEstimator):
         self.history_.append(
             Record(self._elapsed(), self.n_sweeps_, self.objective_, self.lower_bound_)
         )
+
+    def _arrays(self) -> Iterator[tuple[str, np.ndarray]]:
+        """The report so far."""
+        bounds = [self.objective_, self.lower_bound_, self.n_sweeps_, self._elapsed()]
+        yield "learner/report", np.array(bounds)
+        yield "learner/history", np.array(self.history_, float)
+        if np.isfinite(self.objective_):
+            yield "learner/best", np.append(self.coef_, self.intercept_)
+
+    def _load(self, state: Mapping[str, np.ndarray]) -> None:
+        self.objective_, self.lower_bound_, sweeps, elapsed = state["learner/report"].tolist()
+        self.n_sweeps_, self._started = int(sweeps), time.perf_counter() - elapsed
+        self.history_ = [
+            Record(t, int(n), *rest) for t, n, *rest in state["learner/history"].tolist()
+        ]
+        if np.isfinite(self.objective_):
+            best = state["learner/best"]
+            self.coef_, self.intercept_ = best[:-1], float(best[-1])
 
     def _best_poses(self, scenes: Iterable[Scene]) -> tuple[np.ndarray, np.ndarray]:
         """Each scene's best labels, and their score with the bias."""

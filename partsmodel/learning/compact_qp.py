@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from partsmodel._checkpoint import Checkpoint
 from partsmodel._checks import whole
+from partsmodel.errors import InputError
 from partsmodel.learning.base import Callback, Learner, Status
-from partsmodel.learning.oracle import Oracle
+from partsmodel.learning.oracle import Oracle, Remote
 from partsmodel.learning.problems import Problem
 
 if TYPE_CHECKING:
@@ -39,7 +41,11 @@ class CompactQP(Learner):
         self.max_sweeps = max_sweeps
         self.time_limit = time_limit
 
-    def _minimise(self, problem: Problem, callback: Callback) -> str:
+    def _minimise(
+        self, problem: Problem, callback: Callback, remote: Remote | None, checkpoint: Checkpoint
+    ) -> str:
+        if remote:
+            raise InputError("CompactQP needs every label's features, so it cannot use a cluster")
         from partsmodel.learning.compact_form import CompactForm
 
         whole(self.max_sweeps, "max_sweeps", 1)

@@ -22,6 +22,7 @@ SUBGRADIENT_STEP = 0.1  # at first, as a share of that curvature
 class _LabelSets(Restricted):
     seeds = 10
     dual: Decomposition
+    KEPT_OF_DUAL = ("penalty", "step", "steps", "disagreement", "movement")
 
     def __init__(self, problem: Problem, C: float) -> None:
         super().__init__(problem, C, Decomposition)
@@ -62,7 +63,8 @@ class DualDecomposition(SweepingLearner):
     tol         the relative gap between the objective and its lower bound at which to stop
     master      how the Lagrange multipliers move: "admm", or the poster's "subgradient" step,
                 which is far slower to close the gap
-    batch_size  examples inferred between two updates of the weights
+    batch_size  examples inferred between two updates of the weights; a batch grows to a 128th of
+                the examples seen so far, if that is more
     max_sweeps  rounds of inference on every example
     time_limit  seconds, after which one last sweep measures the objective
     n_jobs      threads; all cores by default. The result does not depend on it

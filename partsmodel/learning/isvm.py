@@ -11,6 +11,7 @@ from partsmodel.learning.sweeps import SweepingLearner
 
 class _PoseSets(Restricted):
     dual: PoseSets
+    KEPT = (*Restricted.KEPT, "latest", "states")
 
     def __init__(self, problem: Problem, C: float, replace: bool) -> None:
         super().__init__(problem, C, PoseSets)

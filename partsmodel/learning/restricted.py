@@ -13,6 +13,9 @@ class Restricted:
     """A subclass holds labels or whole poses, and says how they are added."""
 
     seeds = 0  # labels a part to ask of the oracle; 0 asks for one pose
+    # What a checkpoint keeps, besides the working sets and the weights: of this, and of the solver.
+    KEPT: tuple[str, ...] = ("_average", "_visits")
+    KEPT_OF_DUAL: tuple[str, ...] = ()
 
     def __init__(self, problem: Problem, C: float, solver: type[Dual]) -> None:
         self.problem = problem

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import chain
 
 import numpy as np
 
+from partsmodel._checkpoint import Checkpoint
 from partsmodel._checks import whole
 from partsmodel._threads import thread_count
+from partsmodel.errors import InputError
 from partsmodel.learning.base import Callback, Learner, Status, relative_gap
-from partsmodel.learning.oracle import Finding, Oracle, Weights
-from partsmodel.learning.problems import Positive, Problem
+from partsmodel.learning.oracle import Remote
+from partsmodel.learning.problems import Negative, Problem
 from partsmodel.learning.restricted import Restricted
+from partsmodel.learning.run import Run
+from partsmodel.learning.saving import fingerprint
 
-REVISITS = 9  # earlier terms visited for each one just inferred, if their gaps are as large
-MAX_REVISITS, CERTIFYING_REVISITS = 16, 4
 MAX_PASSES = 200  # over the working sets, between two sweeps
 ONLINE_SLACK = 4  # times more gap that those may keep, if the next sweep will work on it too
 PATIENCE = 50  # sweeps without any gain before giving up
@@ -51,28 +53,56 @@ class SweepingLearner(Learner):
                 return "stalled"
         return None
 
-    def _minimise(self, problem: Problem, callback: Callback) -> str:
+    def _minimise(
+        self, problem: Problem, callback: Callback, remote: Remote | None, checkpoint: Checkpoint
+    ) -> str:
         whole(self.max_sweeps, "max_sweeps", 1)
         threads, batch_size = thread_count(self.n_jobs), self._batch_size()
+        if remote:
+            remote.fetch(_truths(problem))
         pool = ThreadPoolExecutor(threads) if threads > 1 else None
+        run = Run(problem, self._restricted(problem), batch_size, pool, remote)
+        identity = self._resume(run, checkpoint) if checkpoint.path else ""
+
+        def after_batch(status: Status) -> None:
+            if checkpoint.due():
+                checkpoint.save(chain(self._arrays(), run.arrays()), identity)
+            callback(status)
+
         try:
-            return self._loop(_Run(problem, self._restricted(problem), batch_size, pool), callback)
+            return self._loop(run, after_batch)
         finally:
             if pool:
                 pool.shutdown(cancel_futures=True)
 
-    def _loop(self, run: "_Run", callback: Callback) -> str:
+    def _resume(self, run: Run, checkpoint: Checkpoint) -> str:
+        """Take up the saved state, if it is this fit's. Returns the identity to save under."""
+        settings = self.get_params() | {"n_jobs": None, "kind": type(self).__qualname__}
+        identity = fingerprint(run.problem, settings)
+        with checkpoint.state(identity) as state:
+            try:
+                if state is not None:
+                    self._load(state)
+                    run.load(state)
+            except InputError:
+                raise
+            except (KeyError, TypeError, ValueError) as error:
+                raise InputError(f"{checkpoint.path} is damaged ({error}): remove it") from error
+        return identity
+
+    def _loop(self, run: Run, callback: Callback) -> str:
         problem, restricted, total = run.problem, run.restricted, len(run.problem.examples)
-        gap, certified, hopeful = 1.0, False, False
         while True:
             sweep = self.n_sweeps_ + 1
-            last = sweep >= self.max_sweeps or self._out_of_time()
-            fixed = last or hopeful or not run.online or sweep % CERTIFY_EVERY == 0
-            weights = restricted.weights()
-            for done in run.sweep(weights, fixed):
-                callback(Status(sweep, done, total, gap, certified))
+            if not run.done:  # else it resumes within a sweep
+                run.last = sweep >= self.max_sweeps or self._out_of_time()
+                run.begin(run.last or run.hopeful or not run.online or sweep % CERTIFY_EVERY == 0)
+            last, fixed, gap = run.last, run.fixed, run.gap
+            for done in run.sweep():
+                callback(Status(sweep, done, total, gap, run.certified))
                 if self._out_of_time() and not fixed:
                     break
+            run.done, weights = 0, run.weights
             self.n_sweeps_ = sweep
             upper = self._offer(problem, weights, run.values) if fixed else run.estimate(self.C)
             if not np.isfinite(upper):
@@ -89,10 +119,10 @@ class SweepingLearner(Learner):
             if reason := self._gives_up(restricted):
                 return reason
             # This gap is over a sweep old, and will have shrunk again much as it last did.
-            hopeful = gap * np.clip(gap / max(previous, 1e-12), 0.35, 1) ** 1.5 <= self.tol
-            gap, certified = self.gap_ if fixed else gap, fixed
+            run.hopeful = gap * np.clip(gap / max(previous, 1e-12), 0.35, 1) ** 1.5 <= self.tol
+            run.gap, run.certified = self.gap_ if fixed else gap, fixed
 
-    def _solve(self, run: "_Run", upper: float, lower: float) -> float:
+    def _solve(self, run: Run, upper: float, lower: float) -> float:
         """Passes over the working sets between two sweeps. Returns the new lower bound."""
         if relative_gap(self.objective_, lower) <= self.tol:
             return lower
@@ -111,86 +141,7 @@ class SweepingLearner(Learner):
         return lower
 
 
-class _Run:
-    """The state of one fit."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        restricted: Restricted,
-        batch_size: int | None,
-        pool: ThreadPoolExecutor | None,
-    ) -> None:
-        self.problem, self.restricted, self.pool = problem, restricted, pool
-        self.oracle = Oracle(problem, restricted.seeds)
-        self.frequent, self.batch_size = batch_size is not None, batch_size or 16
-        # Whether a sweep is long enough for new weights to reach its own inference.
-        self.online = self.frequent and len(problem.examples) > 2 * self.batch_size
-        self.random = np.random.default_rng(0)
-        self.starts = np.cumsum([0] + [len(example.terms) for example in problem.examples])
-        self.values = np.zeros(len(problem.terms))  # from each term's last inference
-        self.regulariser = 0.0  # its mean over the last sweep
-        self.seen, self.n_seen = np.empty(len(problem.terms), np.intp), 0
-        self.queue = np.empty(0, np.intp)  # terms to revisit
-        self.gaps = np.zeros(2)  # recent means: of terms just inferred, and of those revisited
-        for number, (_, term) in enumerate(problem.terms):
-            if isinstance(term, Positive):
-                restricted.add(number, term.truth[:, None])
-
-    def sweep(self, start: np.ndarray, fixed: bool) -> Iterator[int]:
-        """Infer every example once. Yields how many are done after each batch."""
-        order, size = self.random.permutation(len(self.problem.examples)), self.batch_size
-        weights, self.regulariser = self.oracle.weights(start), 0.0
-        pending = self._infer(order[:size], weights)
-        for first in range(0, len(order), size):
-            batch, findings = order[first : first + size], pending
-            if not fixed:
-                w = weights.values[:-1]
-                self.regulariser += float((w * w).sum()) / 2 * len(batch) / len(order)
-                weights = self.oracle.weights(self.restricted.weights())
-            pending = self._infer(order[first + size : first + 2 * size], weights)
-            terms = np.concatenate([np.arange(*self.starts[e : e + 2]) for e in batch])
-            self._absorb(terms, [finding for found in findings for finding in found])
-            if self.frequent:
-                self._improve(terms, CERTIFYING_REVISITS if fixed else MAX_REVISITS)
-            yield first + len(batch)
-
-    def estimate(self, C: float) -> float:
-        """The objective, roughly, from a sweep during which the weights moved."""
-        return self.regulariser + self.problem.objective(np.zeros(1), self.values, C)[0]
-
-    def one_pass(self) -> float:
-        """Visit every term once. Returns the sum of their gaps."""
-        return self.restricted.improve(self.random.permutation(len(self.values)))
-
-    def _infer(self, batch: np.ndarray, weights: Weights) -> Iterator[list[Finding]]:
-        infer = partial(self.oracle, weights=weights)
-        examples = [self.problem.examples[number] for number in batch]
-        return self.pool.map(infer, examples) if self.pool else map(infer, examples)
-
-    def _absorb(self, terms: np.ndarray, findings: list[Finding]) -> None:
-        for term, (value, labels) in zip(terms, findings, strict=True):
-            self.values[term] = value
-            if labels is not None:
-                self.restricted.add(term, labels)
-
-    def _improve(self, terms: np.ndarray, most: int) -> None:
-        """Visit the terms just inferred, and then earlier ones: the more, the larger their gaps
-        are beside these. While they are small, it is inference that holds the learner back."""
-        if self.n_seen < len(self.seen):
-            self.seen[self.n_seen : self.n_seen + len(terms)] = terms
-            self.n_seen += len(terms)
-        new, old = self.gaps
-        revisits = max(REVISITS * old / new, 1) if REVISITS * old < most * new else most
-        visits = self.random.permutation(terms), self._earlier(int(revisits * len(terms)))
-        gaps = np.array([self.restricted.improve(some) / len(some) for some in visits])
-        self.gaps += (gaps - self.gaps) / 8
-
-    def _earlier(self, count: int) -> np.ndarray:
-        """Terms that have been inferred. Once all have, each is drawn equally often."""
-        if self.n_seen < len(self.seen):
-            return self.seen[self.random.integers(self.n_seen, size=count)]
-        while len(self.queue) < count:
-            self.queue = np.concatenate([self.queue, self.random.permutation(self.n_seen)])
-        drawn, self.queue = self.queue[:count], self.queue[count:]
-        return drawn
+def _truths(problem: Problem) -> Iterator[tuple[int, np.ndarray]]:
+    for number, example in enumerate(problem.examples):
+        if known := [term.truth for term in example.terms if not isinstance(term, Negative)]:
+            yield number, np.column_stack(known)

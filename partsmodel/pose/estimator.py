@@ -194,8 +194,6 @@ class PoseEstimator(BaseEstimator):
             whole(getattr(self.features, "stride", None), "the features' stride", 1, 64)
         if not len(data):
             raise InputError("there are no annotated instances to train on")
-        if cluster:
-            raise InputError("only prediction runs on a cluster")
         store, threads = Store(self.memory, self.spill_dir), thread_count(self.n_jobs)
         check_images(data)
 
@@ -263,6 +261,8 @@ class PoseEstimator(BaseEstimator):
             lambda now: subjects.report(
                 Progress(f"{stage}, sweep {now.sweep}", now.done, now.total, now.gap, now.certified)
             ),
+            remote=subjects.scenes.remote(problem),
+            checkpoint=subjects.checkpoint if stage == "training" else None,
         )
 
     def _trial(self, subjects: TrainingSet, training: Training) -> Outcome:

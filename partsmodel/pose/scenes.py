@@ -12,6 +12,7 @@ from partsmodel.datasets.images import ImageSource, load_image
 from partsmodel.errors import InputError
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.inference.tree import Scene
+from partsmodel.learning.oracle import Remote
 from partsmodel.learning.problems import Problem
 from partsmodel.pose.store import Store
 
@@ -52,7 +53,7 @@ class Scenes:
         for made in ordered_map(run, by_image(wanted), self.n_jobs):
             yield from (scene for scene, _ in made)
 
-    def remote(self, problem: Problem) -> Any:
+    def remote(self, problem: Problem) -> Remote | None:
         """What runs a learner's inference on these scenes, if not its own threads."""
         return None
 
