@@ -74,6 +74,9 @@ class GridModel:
             (4 + self.types[a]) * self.types[b] for a, b in springs
         )
 
+    def __reduce__(self) -> tuple:
+        return GridModel, (self.types, self.springs, self.size, self.channels, self.constant)
+
     def templates(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """All parts' types in order: their (size, size, channels) templates, and their biases."""
         filters, biases, start = [], [], 0
@@ -91,7 +94,7 @@ class GridModel:
         return Templates(filters.reshape(len(filters), self.size, -1), biases, ceiling)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def _patch_offsets(rows: int, columns: int, row_step: int, channels: int) -> np.ndarray:
     return (np.arange(rows)[:, None] * row_step + np.arange(columns) * channels).ravel()
 

@@ -89,7 +89,9 @@ class LimbsTraining:
         ]
         numbers = range(min(len(subjects.backgrounds), n * copies))
         wanted = list(enumerate(subjects.map("backgrounds", self._background, numbers)))
-        self.backgrounds = subjects.build("backgrounds", self.layout, subjects.backgrounds, wanted)
+        self.backgrounds = list(
+            subjects.build("backgrounds", self.layout, subjects.backgrounds, wanted)
+        )
 
     def _frame(self, instance: int, number: int, random: np.random.Generator) -> View:
         anatomy = self.subjects.anatomy

@@ -5,14 +5,16 @@ mirrored at random. In each, the true pose must outrank all others in a window r
 keeps out most unlabelled bystanders, who would otherwise be taught as wrong answers.
 """
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from partsmodel._core.graph import Offsets
-from partsmodel.datasets.images import load_image
+from partsmodel.datasets.images import image_size, load_image
 from partsmodel.errors import InputError
-from partsmodel.features.maps import HogSkin
+from partsmodel.features.maps import Features, HogSkin
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.inference.grid import Grid, GridModel
 from partsmodel.inference.tree import Scene
@@ -35,22 +37,48 @@ BACKGROUND_SIDE = 40  # cells
 TOTAL_C = 2.0  # C times the number of examples
 
 
+class _Plan(NamedTuple):
+    view: View
+    excluded: np.ndarray | None = None  # the places that belong to somebody else
+
+
+@dataclass(frozen=True, eq=False)
+class _Maker:
+    """The model's `SceneMaker`."""
+
+    grid: GridModel
+    features: Features
+
+    def shape(self, plan: _Plan) -> tuple[int, ...]:
+        return *(side + TEMPLATE - 1 for side in plan.view.shape), self.grid.channels
+
+    def maps(self, plans: list[_Plan], image: Pyramid) -> Iterator[np.ndarray]:
+        return (plan.view.features(image, self.features, TEMPLATE // 2) for plan in plans)
+
+    def scene(self, plan: _Plan, features: np.ndarray) -> Grid:
+        return Grid(self.grid, features, plan.excluded)
+
+
 class MixtureTraining:
     tol_share = 1.0
     reached = None
 
-    def __init__(self, subjects: TrainingSet, copies: int | None, seed: int | None) -> None:
+    def __init__(self, subjects: TrainingSet, copies: int | None, seed: int) -> None:
         self.subjects, anatomy = subjects, subjects.anatomy
         self.parts = lay_out_parts(anatomy)
         n = len(anatomy.rows)
         self.copies = copies or int(np.clip(round(VIEWS / n), *COPIES))
-        self._entropy = int(np.random.default_rng().integers(2**62)) if seed is None else seed
+        self._entropy = seed
         self.features = subjects.features
         if isinstance(self.features, HogSkin) and subjects.own_features is None:
             self.features = replace(self.features, outline=True)
         self.refiner = train_refiner(subjects, copies, self._entropy)
-        drawn = [v for some in subjects.each_instance("features", self._views) for v in some]
-        views, maps, excluded = zip(*drawn, strict=True)
+        plans = [
+            plan
+            for some in subjects.counted("views", map(self._views, range(n)), n)
+            for plan in some
+        ]
+        views = [plan.view for plan in plans]
         self.instances = np.arange(n).repeat(self.copies)
 
         keypoints = np.arange(anatomy.points.shape[1])
@@ -65,55 +93,56 @@ class MixtureTraining:
         types, self.visible_types = assign_types(places, hidden, self.parts.parents, count)
         cells = np.rint(as_pairs(places)).astype(int)
         springs, reached = fit_springs(cells, types, self.parts.parents)
-        self.grid = GridModel(types.max(axis=0) + 1, springs, TEMPLATE, maps[0].shape[2])
+        first = Pyramid(load_image(subjects.data.images[subjects.image_index[0]]))
+        channels = views[0].features(first, self.features, TEMPLATE // 2).shape[2]
+        self.grid = GridModel(types.max(axis=0) + 1, springs, TEMPLATE, channels)
         self.skipped = np.setdiff1d(self.instances, self.instances[reached])
 
+        if not (used := np.flatnonzero(reached).tolist()):
+            raise InputError("no annotated pose is within the springs' reach")
+        for i in used:
+            if (excluded := plans[i].excluded) is not None:
+                excluded[cells[i, :, 1], cells[i, :, 0]] = False
+        maker = _Maker(self.grid, self.features)
+        wanted = [(subjects.image_index[self.instances[i]], plans[i]) for i in used]
+        scenes = subjects.build("features", maker, subjects.data.images, wanted)
         self.examples: dict[int, tuple[Grid, Ranking]] = {}
-        for i in np.flatnonzero(reached).tolist():
-            if excluded[i] is not None:
-                excluded[i][cells[i, :, 1], cells[i, :, 0]] = False
-            scene = Grid(self.grid, maps[i], excluded[i])
+        for i, scene in zip(used, scenes, strict=True):
             loss = _loss(places[i], labelled[i], scene.shape)
             self.examples[i] = scene, Ranking(scene.labels(types[i], cells[i]), loss)
-        if not self.examples:
-            raise InputError("no annotated pose is within the springs' reach")
-        numbers = range(len(subjects.backgrounds))
-        windows = subjects.map("backgrounds", self._backgrounds, numbers)
-        self.backgrounds = [scene for some in windows for scene in some]
+        wanted = [(i, plan) for i in range(len(subjects.backgrounds)) for plan in self._windows(i)]
+        self.backgrounds = list(subjects.build("backgrounds", maker, subjects.backgrounds, wanted))
 
     def _random(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self._entropy, spawn_key=key))
 
-    def _views(
-        self, instance: int, image: Pyramid
-    ) -> list[tuple[View, np.ndarray, np.ndarray | None]]:
-        """Each view with its feature map, and the places that belong to somebody else."""
+    def _views(self, instance: int) -> list[_Plan]:
+        size = self.subjects.image_sizes[self.subjects.image_index[instance]]
         anatomy, random = self.subjects.anatomy, self._random(0, instance)
         points, cell, views = anatomy.points[instance], anatomy.cells[instance], []
         for copy in range(self.copies):
             resize, turn, x, y = random.uniform(-1, 1, 4)
             step = cell * np.exp(RESIZE * resize + 1j * anatomy.turn * turn)
             view = View(step, anatomy.mirror is not None and copy % 2 == 1, cell * (x + 1j * y))
-            view = view.around(points, MARGIN, (image.height, image.width))
-            taken = self.subjects.taken_by_others(instance, view.to_image(view.places()))
-            features = view.features(image, self.features, TEMPLATE // 2)
-            views.append((view, features, taken if taken.any() else None))
+            view = view.around(points, MARGIN, size)
+            taken = None
+            if not self.subjects.alone(instance):
+                taken = self.subjects.taken_by_others(instance, view.to_image(view.places()))
+            views.append(_Plan(view, taken))
         return views
 
-    def _backgrounds(self, number: int) -> list[Grid]:
+    def _windows(self, number: int) -> list[_Plan]:
         """Windows of one image without the subject, at the scales that prediction searches."""
         sources, random = self.subjects.backgrounds, self._random(1, number)
-        image, scenes = Pyramid(load_image(sources[number])), []
-        size = (image.height, image.width)
+        size, plans = image_size(sources[number]), []
         smallest, typical, _ = self.subjects.scales.for_image(*size)
         for _ in range(int(np.clip(len(self.examples) / 6 / len(sources), 1, 8))):
             view = View(complex(smallest * (typical / smallest) ** random.random()))
             low, high = view.image_box(size)
             sides = np.minimum(high - low, BACKGROUND_SIDE)
             corner = low + random.random(2) * (high - low - sides)
-            view = view.cropped(np.array([corner, corner + sides]))
-            scenes.append(Grid(self.grid, view.features(image, self.features, TEMPLATE // 2)))
-        return scenes
+            plans.append(_Plan(view.cropped(np.array([corner, corner + sides]))))
+        return plans
 
     def problem(self, instances: np.ndarray | None = None) -> Problem:
         chosen = np.array(list(self.examples))

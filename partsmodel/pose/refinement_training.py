@@ -1,9 +1,11 @@
 """Ridge regression from a patch near a keypoint to the way back to it."""
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import solve
-from threadpoolctl import threadpool_limits
 
+from partsmodel._threads import one_blas_thread
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.pose.refinement import LENGTH, ZOOMS, Refiner, describe, patch_turns
 from partsmodel.pose.training_set import TrainingSet
@@ -46,11 +48,9 @@ def train_refiner(subjects: TrainingSet, copies: int | None, entropy: int) -> Re
             patches.append(np.reshape(stages, (*shape, LENGTH)))
             moves.append(move)
             usable.append(np.broadcast_to(visible[order], shape))
-        return np.hstack(patches), np.hstack(moves), np.hstack(usable)
+        return subjects.scenes.store.keep(np.hstack(patches)), np.hstack(moves), np.hstack(usable)
 
-    drawn = subjects.each_instance("refinement", samples, chosen)
-
-    def regress(task: tuple[int, int]) -> np.ndarray:
+    def regress(drawn: list[tuple], task: tuple[int, int]) -> np.ndarray:
         x, y, usable = (
             np.concatenate([d[i][task[0], :, task[1]] for d in drawn]) for i in range(3)
         )
@@ -58,6 +58,13 @@ def train_refiner(subjects: TrainingSet, copies: int | None, entropy: int) -> Re
         gram = x.T @ x + np.eye(LENGTH, dtype=np.float32) * (RIDGE * len(x) + 10)
         return solve(gram, x.T @ y, assume_a="pos")
 
-    with threadpool_limits(1, "blas"):
-        weights = list(subjects.map("refinement", regress, list(np.ndindex(len(ZOOMS), k))))
-    return Refiner(np.reshape(weights, (len(ZOOMS), k, LENGTH, 2)), guides)
+    def learn() -> np.ndarray:
+        drawn, tasks = (
+            subjects.each_instance("refinement", samples, chosen),
+            np.ndindex(len(ZOOMS), k),
+        )
+        with one_blas_thread():
+            weights = list(subjects.map("refinement", partial(regress, drawn), list(tasks)))
+        return np.reshape(weights, (len(ZOOMS), k, LENGTH, 2))
+
+    return Refiner(subjects.checkpoint.result("refiner", learn), guides)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from partsmodel.datasets.poses import Poses
 from partsmodel.features.maps import Features, HogSkin
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.features.skin import learn_skin
-from partsmodel.inference.tree import Scene
 from partsmodel.learning.problems import Problem
 from partsmodel.pose.anatomy import Anatomy
 from partsmodel.pose.model import PoseModel, Progress, Reporter, Scales
@@ -56,9 +55,9 @@ class TrainingSet:
 
     def build(
         self, stage: str, maker: SceneMaker, images: Sequence[ImageSource], wanted: Wanted
-    ) -> list[Scene]:
-        """Scenes to learn from, whose maps may be on disk or on other machines."""
-        return list(self.counted(stage, self.scenes.build(maker, images, wanted), len(wanted)))
+    ) -> Iterator[Any]:
+        """The maker's scenes, whose maps may be on disk or on other machines."""
+        return self.counted(stage, self.scenes.build(maker, images, wanted), len(wanted))
 
     def each_instance(
         self, stage: str, function: Callable[[int, Pyramid], T], among: np.ndarray | None = None
@@ -118,6 +117,11 @@ class TrainingSet:
         for index, *box in self.data.crowds.tolist():
             boxes.setdefault(int(index), []).append(box)
         return boxes
+
+    def alone(self, instance: int) -> bool:
+        """Whether its image has no other annotated instance, and no crowd."""
+        index = self.image_index[instance]
+        return len(self._rows_by_image[index]) == 1 and index not in self._crowds_by_image
 
     def taken_by_others(self, instance: int, points: np.ndarray) -> np.ndarray:
         """Which of these image points lie on another annotated instance, or in a crowd."""

@@ -28,7 +28,7 @@ def test_it_gives_back_what_was_saved(path):
     assert again.resumed and again.result("early", pytest.fail).tolist() == [0, 1, 2]
     with again.state("step") as state:
         assert_array_equal(state["masses"], np.arange(5000))
-    with again.state("another step") as state:
+    with pytest.warns(UserWarning, match="learning afresh"), again.state("another step") as state:
         assert state is None
     assert os.name != "posix" or path.stat().st_mode & 0o077 == 0
 
