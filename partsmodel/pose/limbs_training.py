@@ -80,7 +80,7 @@ class LimbsTraining:
         self.layout.potts  # noqa: B018 - built once, before the threads want it
         self.instances = np.arange(n).repeat(copies)
         self._trial_order = random.permutation(len(self.instances))
-        planned = [one for some in subjects.map("labels", self._plans, range(n)) for one in some]
+        planned = [one for some in subjects.map("views", self._plans, range(n)) for one in some]
         plans, terms = zip(*planned, strict=True)
         wanted = list(zip(subjects.image_index[self.instances].tolist(), plans, strict=True))
         scenes = subjects.build("features", self.layout, subjects.data.images, wanted)
@@ -89,7 +89,9 @@ class LimbsTraining:
         ]
         numbers = range(min(len(subjects.backgrounds), n * copies))
         wanted = list(enumerate(subjects.map("backgrounds", self._background, numbers)))
-        self.backgrounds = subjects.build("backgrounds", self.layout, subjects.backgrounds, wanted)
+        self.backgrounds = list(
+            subjects.build("backgrounds", self.layout, subjects.backgrounds, wanted)
+        )
 
     def _frame(self, instance: int, number: int, random: np.random.Generator) -> View:
         anatomy = self.subjects.anatomy
