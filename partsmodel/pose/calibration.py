@@ -15,6 +15,9 @@ DEVIATIONS = 2.5  # the threshold is at least so many standard deviations below 
 REJECTED = 95  # percent of the background images that it rises to reject,
 SACRIFICED = 25  # unless that would lose more than this percent of the true instances
 HIGHEST = 0.3  # the threshold is no further than this from a typical false score to a true one
+SURE = (
+    5  # percent of the true instances that score less than a sure one, and of the false ones more
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,7 @@ class Calibration:
     threshold: float  # the model's score below which nobody is there
     slopes: np.ndarray  # log odds for each of a keypoint's evidence, then the pose's score
     intercepts: np.ndarray  # (k,)
+    sure: float = 1e30  # a pose that scores this is so clearly there that the search may stop
 
     def confidence(self, instance: Instance) -> np.ndarray:
         """The chance that each keypoint is within a tenth of the instance's size of the truth."""
@@ -96,4 +100,7 @@ def calibrate(trial: Outcome, final: Outcome, backgrounds: Sequence[float]) -> C
     if len(backgrounds):
         highest = np.percentile(scores[trial.rows], SACRIFICED)
         threshold = max(threshold, min(np.percentile(backgrounds, REJECTED), highest))
-    return Calibration(float(threshold), slopes, intercepts)
+    sure = max(threshold, np.percentile(scores[trial.rows], SURE), *backgrounds)
+    if len(false := np.delete(scores, trial.rows)):
+        sure = max(sure, np.percentile(false, 100 - SURE))
+    return Calibration(float(threshold), slopes, intercepts, float(sure))

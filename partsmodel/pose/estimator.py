@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 
 LEARNERS = {"dual": DualDecomposition, "isvm1": ISVM1, "isvm2": ISVM2}
 MODELS = {"mixture": "MixtureTraining", "limbs": "LimbsTraining"}
-TRIAL_TOL = 0.2
+TRIAL_TOL, TRIAL_VISITS = 0.2, 600
 RESOURCES = ("n_jobs", "memory", "spill_dir", "scheduler")  # the model depends on none of them
 
 
@@ -274,10 +274,10 @@ class PoseEstimator(BaseEstimator):
             held_out = images
         else:
             instances = instances[~np.isin(subjects.image_index[instances], held_out)]
-        learner = DualDecomposition(
-            tol=TRIAL_TOL * training.tol_share, max_sweeps=4, n_jobs=self.n_jobs
-        )
         problem = training.problem(instances)
+        sweeps = max(TRIAL_VISITS // len(problem.terms), 4)
+        tol = TRIAL_TOL * training.tol_share
+        learner = DualDecomposition(tol=tol, max_sweeps=sweeps, n_jobs=self.n_jobs)
 
         def learn() -> np.ndarray:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

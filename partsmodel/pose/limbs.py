@@ -79,7 +79,12 @@ class LimbsModel:
         return [one for one in found if one[0] >= found[:limit][-1][0] - FRAME_MARGIN]
 
     def find(
-        self, image: Pyramid, limit: int, min_score: float, exact: bool = False
+        self,
+        image: Pyramid,
+        limit: int,
+        min_score: float,
+        sure: float = np.inf,
+        exact: bool = False,
     ) -> list[Instance]:
         frames = self.frames(image, limit)
         searches = [self._search(image, frame) for _, frame in frames]

@@ -54,9 +54,14 @@ class MixtureModel:
         return self._exact if exact else self._rounded
 
     def find(
-        self, image: Pyramid, limit: int, min_score: float, exact: bool = False
+        self,
+        image: Pyramid,
+        limit: int,
+        min_score: float,
+        sure: float = np.inf,
+        exact: bool = False,
     ) -> list[Instance]:
-        return Search(self, image, exact).run(limit, min_score)
+        return Search(self, image, exact).run(limit, min_score, sure)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         grid = self.grid

@@ -28,7 +28,6 @@ LOOKS = ((0.15, 8), (-0.15, -8), (-0.15, 8), (0.15, -8), (0, 0), (0, 0))
 LOOK_MARGIN = 5  # cells round the instance
 AGREEMENT = 2.0  # cells. The quick search stops looking once no keypoint's votes scatter more
 LEAST_LOOKS = 2
-SURE = 1e9
 
 
 class _Candidate(NamedTuple):
@@ -48,18 +47,16 @@ class Search:
         self.size = (image.height, image.width)
         self.smallest, self.typical, self.largest = model.scales.for_image(*self.size)
 
-    def run(self, limit: int, min_score: float) -> list[Instance]:
+    def run(self, limit: int, min_score: float, sure: float) -> list[Instance]:
         found: list[_Candidate] = []
-        groups: list[list[_Candidate]] = []
         for cell in self._cells():
             view = View(complex(cell))
             found += self._best(view.cropped(view.image_box(self.size)), limit + 2)
-            sure = [one for one in found if one.score >= max(SURE, min_score)]
-            if not self.exact and len(groups := _grouped(sure, limit)) == limit:
+            clear = [one for one in found if one.score >= max(sure, min_score)]
+            if not self.exact and len(_grouped(clear, limit)) == limit:
                 break
-        groups = _grouped(found, 2 * limit)
         instances: list[Instance] = []
-        for group in groups:
+        for group in _grouped(found, 2 * limit):
             if len(instances) == limit or group[0].score < min_score - TEMPERATURE:
                 break
             instances.append(self._look_closer(group))

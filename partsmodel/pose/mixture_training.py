@@ -138,7 +138,7 @@ class MixtureTraining:
         smallest, typical, _ = self.subjects.scales.for_image(*size)
         for _ in range(int(np.clip(len(self.examples) / 6 / len(sources), 1, 8))):
             view = View(complex(smallest * (typical / smallest) ** random.random()))
-            low, high = view.image_box(size)
+            low, high = np.array(view.image_box(size))
             sides = np.minimum(high - low, BACKGROUND_SIDE)
             corner = low + random.random(2) * (high - low - sides)
             plans.append(_Plan(view.cropped(np.array([corner, corner + sides]))))

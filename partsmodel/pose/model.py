@@ -49,11 +49,17 @@ class PoseModel(Protocol):
         """That of an instance's evidence."""
 
     def find(
-        self, image: Pyramid, limit: int, min_score: float, exact: bool = False
+        self,
+        image: Pyramid,
+        limit: int,
+        min_score: float,
+        sure: float = np.inf,
+        exact: bool = False,
     ) -> list[Instance]:
         """Up to `limit` distinct instances, best first. Safe to call from several threads.
 
-        It may leave out those below `min_score`. With `exact`, the search takes no short cuts.
+        It may leave out those below `min_score`, and stop once it has `limit` that score `sure`.
+        With `exact`, the search takes no short cuts.
         """
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -35,6 +35,7 @@ def save_model(predictor: Predictor, path: StrPath) -> None:
         "parameters": predictor.parameters,
         "training": predictor.training,
         "threshold": calibration.threshold,
+        "sure": calibration.sure,
         "model": settings,
     }
     text = json.dumps(header, allow_nan=False, default=np.generic.item)
@@ -99,11 +100,12 @@ def _predictor(arrays: dict[str, np.ndarray], features: Features | None) -> Pred
     )
     if model.shape != (len(skeleton.names), len(slopes) - 1) or model.shape[0] != len(intercepts):
         raise InputError("the model does not fit its keypoints")
+    threshold, sure = (real(header[name], "a threshold", -1e30) for name in ("threshold", "sure"))
     return Predictor(
         skeleton,
         int(header["category_id"]),
         model,
-        Calibration(real(header["threshold"], "the threshold", -1e30), slopes, intercepts),
+        Calibration(threshold, slopes, intercepts, sure),
         dict(header["parameters"]),
         dict(header["training"]),
     )

@@ -43,7 +43,7 @@ class Predictor:
         whole(max_poses, "max_poses", 1, MAX_POSES)
         least = real(min_score, "min_score", -np.inf) + self.calibration.threshold
         pyramid = Pyramid(load_image(image))
-        found = self.model.find(pyramid, max_poses, least, bool(exact))
+        found = self.model.find(pyramid, max_poses, least, self.calibration.sure, bool(exact))
         found = [one for one in found if one.score >= least]
         corner = np.array([pyramid.width, pyramid.height]) - 1
         inside = [(abs(as_pairs(one.points) - corner / 2) <= corner / 2 + 0.5) for one in found]
