@@ -28,6 +28,9 @@ LOOKS = ((0.15, 8), (-0.15, -8), (-0.15, 8), (0.15, -8), (0, 0), (0, 0))
 LOOK_MARGIN = 5  # cells round the instance
 AGREEMENT = 2.0  # cells. The quick search stops looking once no keypoint's votes scatter more
 LEAST_LOOKS = 2
+FEWER_LOOKS = 2  # for each better instance, unless it is sure
+RARE = 0.55  # of the typical scale. Below that, the quick search prunes the finest scale
+HINT_MARGIN = 2
 
 
 class _Candidate(NamedTuple):
@@ -48,22 +51,33 @@ class Search:
         self.smallest, self.typical, self.largest = model.scales.for_image(*self.size)
 
     def run(self, limit: int, min_score: float, sure: float) -> list[Instance]:
-        found: list[_Candidate] = []
-        for cell in self._cells():
-            view = View(complex(cell))
-            found += self._best(view.cropped(view.image_box(self.size)), limit + 2)
-            clear = [one for one in found if one.score >= max(sure, min_score)]
-            if not self.exact and len(_grouped(clear, limit)) == limit:
-                break
         instances: list[Instance] = []
-        for group in _grouped(found, 2 * limit):
+        for rank, group in enumerate(_grouped(self._scan(limit, max(sure, min_score)), 2 * limit)):
             if len(instances) == limit or group[0].score < min_score - TEMPERATURE:
                 break
-            instances.append(self._look_closer(group))
+            doubtful = not self.exact and group[0].score < sure
+            instances.append(self._look_closer(group, len(LOOKS) - doubtful * FEWER_LOOKS * rank))
             if len(instances) > 1:  # a closer look may have moved it onto one already found
                 columns = map(np.array, list(zip(*instances, strict=True))[:3])
                 instances = [instances[same[0]] for same in distinct(*columns)]
         return instances
+
+    def _scan(self, limit: int, sure: float) -> list[_Candidate]:
+        found: list[_Candidate] = []
+        cells = self._cells()
+        for cell in cells:
+            view = View(complex(cell))
+            if self.exact or cell > min(cells) or cell > RARE * cells[0]:
+                found += self._best(view.cropped(view.image_box(self.size)), limit + 2)
+            else:  # the costliest scale, which few instances have: only where the next has hints
+                coarser = sorted(cells)[1]
+                for hint in [one for one in found if one.cell == coarser]:
+                    window = view.around(hint.points, HINT_MARGIN, self.size)
+                    found += self._best(window, 1, hint.root)
+            clear = [one for one in found if one.score >= sure]
+            if not self.exact and len(_grouped(clear, limit)) == limit:
+                break
+        return found
 
     def _cells(self) -> list[float]:
         """The scales to scan, the likeliest first."""
@@ -111,10 +125,10 @@ class Search:
             )
         return candidates
 
-    def _look_closer(self, group: list[_Candidate]) -> Instance:
+    def _look_closer(self, group: list[_Candidate], looks: int) -> Instance:
         """Search again round an instance, turned, scaled and mirrored, and let all poses vote."""
         first = group[0]
-        for number, (octaves, degrees) in enumerate(LOOKS):
+        for number, (octaves, degrees) in enumerate(LOOKS[: max(looks, 0)]):
             if not self.exact and number >= LEAST_LOOKS and _agree(group):
                 break
             step = cmath.rect(first.cell * 2**octaves, math.radians(degrees))

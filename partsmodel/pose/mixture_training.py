@@ -29,7 +29,7 @@ TEMPLATE = 5  # cells a side
 TYPES = 6  # a part; twice as many for a subject that may face any way
 VIEWS = 8000  # in all, as far as COPIES allows
 COPIES = (2, 16)  # of one instance
-TRIAL_VIEWS = 600
+TRIAL_VIEWS = (200, 600)  # a fifth of all the views, within these
 RESIZE = 0.1  # log scale
 MARGIN = 5  # cells round the pose
 LOSS_RAMP = (0.7, 2.5)  # cells from the truth, over which a part's loss rises
@@ -148,7 +148,8 @@ class MixtureTraining:
         chosen = np.array(list(self.examples))
         if instances is not None:
             chosen = chosen[np.isin(self.instances[chosen], instances)]
-            chosen = np.sort(self._random(2).permutation(chosen)[:TRIAL_VIEWS])
+            most = np.clip(len(self.examples) // 5, *TRIAL_VIEWS)
+            chosen = np.sort(self._random(2).permutation(chosen)[:most])
         examples = [self.examples[i] for i in chosen]
         terms: list[tuple[Scene, Hinge]] = list(examples)
         if negatives := self.backgrounds[:: len(self.examples) // len(examples)]:
