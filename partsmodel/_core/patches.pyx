@@ -16,24 +16,6 @@ cdef enum:
 WORD_BLOCK = 2 * LANES
 
 
-def blur(const float[:, ::1] image, const float[::1] taps, float[:, ::1] out):
-    """Filter both axes with an odd number of taps, repeating the border pixels."""
-    cdef Py_ssize_t height = image.shape[0], width = image.shape[1]
-    cdef Py_ssize_t reach = taps.shape[0] // 2, y, t
-    cdef float[::1] padded = np.empty(width + 2 * reach, np.float32)
-    cdef float* line = &padded[reach]
-    with nogil:
-        for y in range(height):
-            fill(line, width, 0)
-            for t in range(taps.shape[0]):
-                axpy(taps[t], &image[min(max(y + t - reach, 0), height - 1), 0], line, width)
-            fill(line - reach, reach, line[0])
-            fill(line + width, reach, line[width - 1])
-            fill(&out[y, 0], width, 0)
-            for t in range(taps.shape[0]):
-                axpy(taps[t], &padded[t], &out[y, 0], width)
-
-
 cdef inline float eighths(float gx, float gy) noexcept nogil:
     """atan2(gy, gx) in eighths of a turn, from 0 to 8, to within 2e-5."""
     cdef float ax = fabsf(gx), ay = fabsf(gy)

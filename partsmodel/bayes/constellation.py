@@ -9,6 +9,7 @@ from PIL import Image
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from partsmodel._checks import whole
 from partsmodel._files import StrPath
 from partsmodel._threads import ordered_map
 from partsmodel.bayes.basis import learn_basis
@@ -16,7 +17,7 @@ from partsmodel.bayes.densities import DENSITY_LAYOUT, Density
 from partsmodel.bayes.drawing import draw_parts
 from partsmodel.bayes.hypotheses import Found, log_ratio
 from partsmodel.bayes.nodes import ESTIMATES, Estimate
-from partsmodel.bayes.points import Points, Source, check_count, describe, listed, with_points
+from partsmodel.bayes.points import Points, Source, describe, listed, with_points
 from partsmodel.bayes.prior import PRIOR_LAYOUT, Prior
 from partsmodel.bayes.seeds import started_graph
 from partsmodel.bayes.storage import Layout, read_arrays, write_arrays
@@ -87,9 +88,9 @@ class Constellation(BaseEstimator):
             raise InputError(f"basis must be 'fixed' or 'learned', not {self.basis!r}")
         if not isinstance(self.false_alarms, Real) or not 0 <= float(self.false_alarms) <= 1:
             raise InputError(f"false_alarms must be from 0 to 1, not {self.false_alarms!r}")
-        check_count("n_parts", self.n_parts, MAX_PARTS)
-        check_count("n_components", self.n_components, MAX_COMPONENTS)
-        check_count("beam", self.beam, MAX_BEAM_BYTES // (16 * (3 * self.n_parts + 3) ** 2))
+        whole(self.n_parts, "n_parts", 1, MAX_PARTS)
+        whole(self.n_components, "n_components", 1, MAX_COMPONENTS)
+        whole(self.beam, "beam", 1, MAX_BEAM_BYTES // (16 * (3 * self.n_parts + 3) ** 2))
 
     def fit(self, images: Iterable[Source], y: None = None) -> Self:
         """Learn from files or arrays that each show the object somewhere."""

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TypeVar
 
 import numpy as np
@@ -79,8 +78,3 @@ def with_points(images: Iterable[Source], role: str, n_jobs: int | None) -> list
     if not found:
         raise InputError(f"{role} must hold at least one image that is not blank")
     return found
-
-
-def check_count(name: str, value: object, most: int) -> None:
-    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise InputError(f"{name} must be an integer from 1 to {most}, not {value!r}")

@@ -8,10 +8,11 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import digamma
 
+from partsmodel._checks import whole
 from partsmodel._threads import ordered_map
 from partsmodel.bayes.gaussians import joint_reply
 from partsmodel.bayes.plates import Arrays
-from partsmodel.bayes.points import Points, Source, check_count, listed, with_points
+from partsmodel.bayes.points import Points, Source, listed, with_points
 from partsmodel.bayes.precisions import NormalWishart, invert
 from partsmodel.bayes.prior import Belief, Prior
 from partsmodel.bayes.seeds import started_graph
@@ -36,7 +37,7 @@ def learn_prior(
     A constellation is fitted to every 8 images of each category, and the prior is fitted to their
     parts. With no categories it keeps the broad values that those fits start from.
     """
-    check_count("n_coefficients", n_coefficients, AXES // 2)
+    whole(n_coefficients, "n_coefficients", 1, AXES // 2)
     groups = []
     for number, category in enumerate(listed(categories, "categories")):
         images = with_points(category, f"categories[{number}]", n_jobs)

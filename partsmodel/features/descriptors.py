@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from partsmodel._core import patches as _kernel
+from partsmodel._core.scalespace import smooth
 from partsmodel.errors import InputError
 from partsmodel.features.gradients import HOG_CHANNELS, hog
 
@@ -30,12 +31,12 @@ def grey(image: np.ndarray) -> Floats:
     return pixels if pixels.ndim == 2 else pixels @ _LUMA
 
 
-def blur(plane: Floats, sigma: float) -> Floats:
-    """A Gaussian blur of an (H, W) plane, cut off at three sigma."""
-    reach = int(3 * sigma + 0.5)
+def blur(plane: Floats, sigma: float, reach: int | None = None) -> Floats:
+    """A Gaussian blur of an (H, W) plane, cut off at `reach` pixels, or at three sigma."""
+    reach = int(3 * sigma + 0.5) if reach is None else reach
     taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
     out = np.empty(plane.shape, np.float32)
-    _kernel.blur(np.ascontiguousarray(plane, np.float32), (taps / taps.sum()).astype("f4"), out)
+    smooth(np.ascontiguousarray(plane, np.float32), (taps / taps.sum()).astype("f4"), out)
     return out
 
 

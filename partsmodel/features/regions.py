@@ -1,13 +1,14 @@
 """Interest points with scale, and the patches round them."""
 
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from partsmodel._checks import whole
 from partsmodel._core import scalespace as _kernel
 from partsmodel.errors import InputError
+from partsmodel.features.descriptors import blur
 
 LEVELS_PER_OCTAVE = 3
 SIGMAS = 0.5 * 2 ** (np.arange(17) / LEVELS_PER_OCTAVE)  # the first is the image's own blur
@@ -36,16 +37,15 @@ def find_regions(image: ArrayLike, max_regions: int = 300, patch_size: int = 32)
     grey = np.asarray(image)
     if grey.ndim != 2 or not grey.size or grey.dtype.kind not in "buif":
         raise InputError(f"a grey image must be numbers shaped (H, W), not {grey.shape}")
-    for name, value in (("max_regions", max_regions), ("patch_size", patch_size)):
-        if not isinstance(value, Integral) or value < 1:
-            raise InputError(f"{name} must be a positive integer, not {value!r}")
+    whole(max_regions, "max_regions", 1)
+    whole(patch_size, "patch_size", 1)
     low, span = float(grey.min()), float(grey.max()) - float(grey.min())
     if not np.isfinite(span):
         raise InputError("the image holds NaN or infinite values")
     stack = _scale_space((grey - low) / (span or 1))
     windows = _blobs(stack)[:max_regions]
-    blur = windows[:, 2] / patch_size / 2
-    levels = np.abs(np.log(blur[:, None] / SIGMAS)).argmin(axis=1)
+    wanted = windows[:, 2] / patch_size / 2
+    levels = np.abs(np.log(wanted[:, None] / SIGMAS)).argmin(axis=1)
     patches = np.empty((len(windows), patch_size, patch_size), np.float32)
     _kernel.patches(stack, levels, windows, patches)
     return Regions(windows, patches)
@@ -55,9 +55,7 @@ def _scale_space(grey: np.ndarray) -> NDArray[np.float32]:
     stack = np.empty((len(SIGMAS), *grey.shape), np.float32)
     stack[0] = grey
     for level, sigma in enumerate(np.sqrt(np.diff(SIGMAS**2))):
-        reach = np.ceil(4 * sigma)
-        taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-        _kernel.smooth(stack[level], (taps / taps.sum()).astype(np.float32), stack[level + 1])
+        stack[level + 1] = blur(stack[level], sigma, reach=int(np.ceil(4 * sigma)))
     return stack
 
 

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from partsmodel import InputError
-from partsmodel._core import pixels
 from partsmodel.features.pyramid import Pyramid
 
 seeds, sides = st.integers(0, 2**32), st.integers(1, 45)
@@ -66,15 +65,3 @@ GREY = np.zeros((4, 4), np.uint8)
 def test_bad_input_is_refused(call):
     with pytest.raises(InputError):
         call()
-
-
-@given(seeds, sides, sides, st.sampled_from([1, 3]), st.integers(1, 16), st.booleans())
-def test_cell_means(seed, height, width, colours, cell, full):
-    rng = np.random.default_rng(seed)
-    planes = rng.integers(256, size=(colours, height, width), dtype=np.uint8)
-    table = rng.integers(255 * full, 256, 256 if colours == 1 else 32**3, np.uint8)
-    codes = planes[0] if colours == 1 else np.ravel_multi_index(tuple(planes >> 3), (32,) * 3)
-    rows, columns = height // cell, width // cell
-    cells = table[codes[: rows * cell, : columns * cell]].reshape(rows, cell, columns, cell)
-    found = pixels.cell_means(pixels.look_up(planes, table.astype(np.uint32)), cell)
-    assert_allclose(found, cells.mean(axis=(1, 3)) / 255, rtol=1e-6)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from partsmodel import InputError
+from partsmodel._core import ISA
 from partsmodel._core.beliefs import Beliefs
 from partsmodel.inference.grid import Grid, GridModel, TypedSpring
 from partsmodel.learning.compact_form import pose_features
@@ -100,19 +101,53 @@ def test_masked_seeds_avoid_the_mask(seed, wide, share):
         assert best == scores.max()
 
 
+def correlations(features, filters, biases):
+    patches = np.lib.stride_tricks.sliding_window_view(features, filters.shape[1:])[:, :, 0]
+    products = np.einsum("yxijc,tijc->tyx", patches, filters, dtype=float)
+    return (products + biases[:, None, None]).ravel()
+
+
+def responses(grid, w, ceiling=0):
+    out = np.empty(sum(grid.sizes), np.float32)
+    grid.score_labels(grid.model.prepare(w, ceiling), out)
+    return out
+
+
 @given(seeds, st.integers(1, 64), st.integers(1, 3), st.integers(1, 20))
 def test_responses_are_correlations(seed, types, size, channels):
     rng = np.random.default_rng(seed)
     model = GridModel([types, 1], {}, size, channels, 2)
     grid = Grid(model, rng.normal(size=(*rng.integers(size, size + 6, 2), channels)))
     w = rng.normal(size=model.n_weights + 1).astype(np.float32)
-    filters, biases = model.templates(w)
-    patches = np.lib.stride_tricks.sliding_window_view(grid.features, filters.shape[1:])[:, :, 0]
-    true = np.einsum("yxijc,tijc->tyx", patches, filters, dtype=float) + biases[:, None, None]
-    fast, slow = np.empty((2, true.size), np.float32)
-    grid.score_labels(grid.prepare(w), fast)
+    true = correlations(grid.features, *model.templates(w))
+    slow = np.empty(true.size, np.float32)
     grid.graph.score_labels(w, slow)
-    assert_allclose([fast, slow], [true.ravel()] * 2, **CLOSE)
+    assert_allclose([responses(grid, w), slow], [true] * 2, **CLOSE)
+
+
+@settings(max_examples=80)
+@given(seeds, st.integers(1, 64), st.integers(1, 5), st.integers(1, 40), st.floats(0.01, 100))
+def test_rounded_responses_correlate_7_bit_features_and_templates(
+    seed, types, size, channels, ceiling
+):
+    rng = np.random.default_rng(seed)
+    model = GridModel([types, 1], {}, size, channels, 2)
+    levels = rng.integers(-10, 140, (*rng.integers(size, size + 6, 2), channels))
+    grid = Grid(model, (levels + rng.uniform(-0.49, 0.49, levels.shape)) * ceiling / 127)
+    w = (rng.normal(size=model.n_weights + 1) / ceiling).astype(np.float32)
+    features, (filters, biases) = grid.features, model.templates(w)
+    if ISA != "generic":  # which has no quicker product of bytes, and so does not round
+        steps = abs(filters).max(axis=(1, 2, 3), keepdims=True) / 127
+        features, filters = levels.clip(0, 127) * ceiling / 127, np.rint(filters / steps) * steps
+    assert_allclose(responses(grid, w, ceiling), correlations(features, filters, biases), **CLOSE)
+
+
+@pytest.mark.parametrize("weight", [-3, 0, 3])
+def test_rounded_responses_are_exact_at_the_ends_of_the_range(weight):
+    model = GridModel([2], {}, 7, 101)
+    grid = Grid(model, np.full((8, 9, 101), 0.5))
+    found = responses(grid, np.full(model.n_weights + 1, weight, np.float32), ceiling=0.5)
+    assert_allclose(found, weight * (0.5 * model.template_length + 1), rtol=1e-6)
 
 
 def test_labels_and_cells_are_inverse():
