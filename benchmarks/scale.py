@@ -274,7 +274,7 @@ def measure_costs(path, address):
                 mark("learned")
             checkpoint.due = lambda: status.done == status.total  # once a sweep
 
-        learner.fit(problem, watch, remote=subjects.scenes.remote(problem), checkpoint=checkpoint)
+        learner.fit(problem, watch, resources=subjects.resources(problem, resumable=True))
     saved = checkpoint.path.stat().st_size
     built, learned = marks["built"] - marks["views"], marks["learned"] - marks["built"]
     maps = subjects.scenes.size

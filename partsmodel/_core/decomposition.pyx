@@ -8,7 +8,7 @@ depths, so this is two-block ADMM. With no penalty it is a subgradient step.
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from partsmodel._core.edges cimport Edge
 from partsmodel._core.graph cimport Part, label_score, lane_numbers
@@ -16,7 +16,7 @@ from partsmodel._core.simd cimport LANES, fill, vec, vlargest, vload, vmax, vspl
 from partsmodel._core.subproblem cimport (
     Step, Subproblem, add_mass, best_step, lay_out_subproblem, set_norms, subproblem_size,
 )
-from partsmodel._core.working_set cimport Dual, Node, Pair, Term, carve, gram
+from partsmodel._core.working_set cimport Dual, Node, Pair, Term, carve, gram, resize
 
 cdef struct Work:  # one edge during one visit; K labels above, L below
     int K, L, depth
@@ -35,6 +35,7 @@ cdef struct Work:  # one edge during one visit; K labels above, L below
     float* multipliers  # K, `pitch` apart
     int pitch
     Subproblem pairs
+    Pair* listed  # room for all that a visit may list; the node keeps only those with mass
     double* start  # each pair's mass before the visit
 
 
@@ -69,7 +70,7 @@ cdef class Decomposition(Dual):
         for a in range(term.n_parts):
             K, L = term.nodes[parts[a].parent].n if parts[a].parent >= 0 else 1, term.nodes[a].n
             pairs = term.nodes[a].n_pairs + K + L
-            size += 4 * K * L + 32 * L + 16 * K + 8 * pairs + 16 * LANES + 128
+            size += 4 * K * L + 32 * L + 16 * K + 24 * pairs + 16 * LANES + 128
             size += subproblem_size(pairs, L, self.width)
         self.reserve(size)
         cdef char* arena = self.arena
@@ -90,6 +91,7 @@ cdef class Decomposition(Dual):
             work.above = <double*>carve(&arena, 8 * K)
             work.below = <double*>carve(&arena, 8 * L)
             work.demand = <double*>carve(&arena, 8 * L)
+            work.listed = <Pair*>carve(&arena, sizeof(Pair) * (term.nodes[a].n_pairs + K + L))
             work.multipliers, work.parent = NULL, NULL
             if i:
                 work.parent = works + parts[a].parent
@@ -183,7 +185,7 @@ cdef class Decomposition(Dual):
             parent.inside[k] += work.message[k]
             parent.priced[k] += multiplier[0]
 
-    cdef int activate(self, Term term, int a, Work* works, float enough) except -1 nogil:
+    cdef void activate(self, Term term, int a, Work* works, float enough) noexcept nogil:
         """List the best pair of each label with mass, or with a max-marginal of `enough`."""
         cdef Work* work = works + a
         cdef const float* above = work.parent.marginal if work.parent else work.message
@@ -210,7 +212,6 @@ cdef class Decomposition(Dual):
                     work.marginal[j] >= enough or work.below[j] + work.demand[j] > 0
                 ):
                     list_pair(term, a, <int>chosen[j - at], j)
-        return 0
 
     cdef void set_up(self, Term term, int a, Work* work) noexcept nogil:
         """The subproblem over one edge's listed pairs."""
@@ -321,6 +322,7 @@ cdef class Decomposition(Dual):
         cdef const int* order = &term.graph.order[0]
         cdef int n = term.n_parts, i, a, parity, _round
         cdef double earned = 0, disagreement = 0
+        cdef Node* node
         for i in range(n):
             earned += self.score(term, order[i], works)
         if term.sign < 0:
@@ -329,6 +331,9 @@ cdef class Decomposition(Dual):
             self.send_up(works + order[i])
         cdef float best = works[order[0]].message[0], spread = abs(best - earned / self.C)
         term.gap = self.C * best - earned
+        for a in range(n):
+            memcpy(works[a].listed, term.nodes[a].pairs, term.nodes[a].n_pairs * sizeof(Pair))
+            term.nodes[a].pairs, works[a].listed = works[a].listed, term.nodes[a].pairs
         for i in range(n):
             self.activate(term, order[i], works, best - 0.3 * spread - 1e-5)
             self.set_up(term, order[i], works + order[i])
@@ -345,6 +350,13 @@ cdef class Decomposition(Dual):
         term.fresh = False
         for a in range(n):
             self.finish(term, a, works + a)
+            term.nodes[a].pairs, works[a].listed = works[a].listed, term.nodes[a].pairs
+        for a in range(n):
+            node = term.nodes + a
+            if node.n_pairs > node.pair_capacity:
+                resize(&node.pairs, (node.n_pairs + 3) * sizeof(Pair))
+                node.pair_capacity = node.n_pairs + 3
+            memcpy(node.pairs, works[a].listed, node.n_pairs * sizeof(Pair))
         return 0
 
 
@@ -356,9 +368,11 @@ cdef inline void shift(Work* work, int pair, double mass) noexcept nogil:
         work.parent.demand[work.pairs.parent[pair]] += mass
 
 
-cdef inline int list_pair(Term term, int a, int parent, int child) except -1 nogil:
-    cdef const Node* node = term.nodes + a
+cdef inline void list_pair(Term term, int a, int parent, int child) noexcept nogil:
+    cdef Node* node = term.nodes + a
     cdef int i, found = 0
     for i in range(node.n_pairs):
         found |= (node.pairs[i].parent == parent) & (node.pairs[i].child == child)
-    return 0 if found else term.add_pair(a, parent, child, 0)
+    if not found:
+        node.pairs[node.n_pairs] = Pair(parent, child, 0)
+        node.n_pairs += 1

@@ -10,19 +10,19 @@ from libc.string cimport strerror
 cdef extern from *:
     """
     #ifdef _WIN32  /* where nothing spills */
-    #define map_over(address, size, file, offset) NULL
+    #define map_over(address, size, writable, file, offset) NULL
     #define let_go(address, size)
     #define pread(file, text, size, offset) 0
     #define usleep(microseconds)
     #else
     #include <sys/mman.h>
     #include <unistd.h>
-    #define map_over(address, size, file, offset) \\
-        mmap(address, size, PROT_READ, MAP_SHARED | MAP_FIXED, file, offset)
+    #define map_over(address, size, writable, file, offset) \\
+        mmap(address, size, PROT_READ | writable * PROT_WRITE, MAP_SHARED | MAP_FIXED, file, offset)
     #define let_go(address, size) madvise(address, size, MADV_DONTNEED)
     #endif
     """
-    void* map_over(void* address, size_t size, int file, long long offset) nogil
+    void* map_over(void* address, size_t size, bint writable, int file, long long offset) nogil
     void let_go(void* address, size_t size) nogil
     Py_ssize_t pread(int file, char* text, size_t size, long long offset) nogil
     void usleep(int microseconds) nogil
@@ -49,7 +49,7 @@ cdef class FilePages:
     def __dealloc__(self):
         free(self.spans)
 
-    def add(self, const unsigned char[::1] memory, int file, long long offset):
+    def add(self, const unsigned char[::1] memory, bint writable, int file, long long offset):
         """Map the file, which holds a copy of these whole pages, over them. Readers may go on."""
         cdef Span span = Span(<void*>&memory[0], memory.shape[0])
         cdef Span* spans
@@ -59,7 +59,7 @@ cdef class FilePages:
             if not spans:
                 raise MemoryError
             self.spans = spans
-            if map_over(span.address, span.size, file, offset) != span.address:
+            if map_over(span.address, span.size, writable, file, offset) != span.address:
                 raise OSError(errno, strerror(errno).decode())
             self.spans[self.n] = span
             self.n += 1

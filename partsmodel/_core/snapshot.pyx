@@ -85,7 +85,7 @@ def load(
 ):
     """Replace the terms' working sets. Returns False if a label is repeated or masked."""
     cdef Term term
-    cdef Py_ssize_t t, a, i, row = 0, at = 0
+    cdef Py_ssize_t t, a, i, _pair, row = 0, at = 0
     cdef Node* node
     for t, term in enumerate(terms):
         term.gap, term.fresh = marks[t, 0], marks[t, 1] != 0
@@ -99,7 +99,7 @@ def load(
                             return False
                     node.slots[i].idle, node.slots[i].mass = labels[row, 1], masses[row]
                     row += 1
-                for i in range(counts[t, a, 1]):
+                for _pair in range(counts[t, a, 1]):
                     term.add_pair(a, labels[row, 0], labels[row, 1], masses[row])
                     row += 1
                 for i in range(node.n * node.n_children):

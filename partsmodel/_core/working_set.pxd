@@ -32,12 +32,15 @@ cdef class Term:
     cdef Offsets offsets
     cdef Node* nodes
     cdef readonly int n_parts
+    cdef readonly object block  # that the labels were last packed into
+    cdef bint packed  # whether they are still there, and not on the heap
     cdef readonly int sign  # -1 for a positive
     cdef readonly bint detection
     cdef bint fresh  # whether it has been given labels since it was last visited
     cdef readonly double gap  # over the working set, when it was last visited
     cdef readonly double anchor_gain
 
+    cdef int unpack(self) except -1 nogil
     cdef int slot_of(self, int part, int label) except -2 nogil
     cdef int add_pair(self, int part, int parent, int child, double mass) except -1 nogil
     cdef int prune(self, int patience) except -1 nogil

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import numpy as np
 
 from partsmodel._core.graph import Graph, Offsets
@@ -18,6 +20,9 @@ class Term:
     def anchor_gain(self) -> float: ...
     @property
     def n_labels(self) -> int: ...
+    @property
+    def block(self) -> np.ndarray | None: ...
+    def pack(self, room: Callable[[int, np.ndarray | None], np.ndarray]) -> None: ...
 
 class Dual:
     def __init__(

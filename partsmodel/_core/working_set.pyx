@@ -13,11 +13,36 @@ over its pairs, at first all on the anchor, and w = sum of sign * (anchor's - ac
 
 from libc.math cimport INFINITY
 from libc.stdlib cimport calloc, free
-from libc.string cimport memmove, memset
+from libc.string cimport memcpy, memmove, memset
 
 from partsmodel._core.graph cimport Part, add_label, label_product, locate
 
 import numpy as np
+
+cdef enum:
+    SPARE = 64  # bytes after a block, for reads of whole vectors
+
+
+cdef int grow(Node* node) except -1 nogil:
+    cdef Py_ssize_t n = node.n + node.n // 2 + 4
+    resize(&node.slots, n * sizeof(Slot))
+    resize(&node.gram, n * (n + 1) // 2 * sizeof(float))
+    resize(&node.multipliers, n * node.n_children * sizeof(float))
+    node.capacity = n
+    return 0
+
+
+cdef void copy_labels(const Node* source, Node* target) noexcept nogil:
+    cdef size_t n = source.n
+    memcpy(target.slots, source.slots, n * sizeof(Slot))
+    memcpy(target.gram, source.gram, n * (n + 1) // 2 * sizeof(float))
+    memcpy(target.multipliers, source.multipliers, n * source.n_children * sizeof(float))
+
+
+cdef void free_labels(Node* node) noexcept nogil:
+    free(node.slots)
+    free(node.gram)
+    free(node.multipliers)
 
 
 cdef class Term:
@@ -40,15 +65,60 @@ cdef class Term:
         cdef int a
         if self.nodes:
             for a in range(self.n_parts):
-                free(self.nodes[a].slots)
-                free(self.nodes[a].gram)
-                free(self.nodes[a].multipliers)
+                if not self.packed:
+                    free_labels(self.nodes + a)
                 free(self.nodes[a].pairs)
             free(self.nodes)
 
     @property
     def n_labels(self):
         return sum([self.nodes[a].n for a in range(self.n_parts)])
+
+    def pack(self, room):
+        """Move the labels into the one block that `room(size, previous block)` gives.
+
+        Growing on the heap, they take three times the memory, and could not be kept on disk.
+        """
+        cdef size_t size = 0
+        cdef Node old
+        cdef Node* node
+        cdef int a
+        self.unpack()
+        for a in range(self.n_parts):
+            node = self.nodes + a
+            size += node.n * (sizeof(Slot) + 2 * (node.n + 1) + 4 * node.n_children) + 16
+        self.block = room(size + SPARE, self.block)
+        cdef unsigned char[::1] block = self.block
+        cdef char* spare = <char*>&block[0]
+        for a in range(self.n_parts):
+            node, old = self.nodes + a, self.nodes[a]
+            node.slots = <Slot*>carve(&spare, node.n * sizeof(Slot))
+            node.gram = <float*>carve(&spare, <size_t>node.n * (node.n + 1) * 2)
+            node.multipliers = <float*>carve(&spare, <size_t>node.n * node.n_children * 4)
+            node.capacity = node.n
+            copy_labels(&old, node)
+            free_labels(&old)
+        self.packed = True
+
+    cdef int unpack(self) except -1 nogil:
+        cdef Node* node
+        cdef Node* copies
+        cdef int a
+        if not self.packed:
+            return 0
+        copies = <Node*>calloc(self.n_parts, sizeof(Node))
+        if not copies:
+            with gil:
+                raise MemoryError
+        for a in range(self.n_parts):  # if this fails, the term stays as it was
+            node, copies[a] = copies + a, self.nodes[a]
+            node.slots, node.gram, node.multipliers = NULL, NULL, NULL
+            grow(node)
+            copy_labels(self.nodes + a, node)
+        memcpy(self.nodes, copies, self.n_parts * sizeof(Node))
+        free(copies)
+        self.packed = False
+        return 0
 
     cdef int slot_of(self, int part, int label) except -2 nogil:
         """Find or add a label. Returns its slot, or -1 if it is masked."""
@@ -67,11 +137,9 @@ cdef class Term:
             if linear == -INFINITY:
                 return -1
         if n == node.capacity:
-            i = n + n // 2 + 4
-            resize(&node.slots, i * sizeof(Slot))
-            resize(&node.gram, i * (i + 1) // 2 * sizeof(float))
-            resize(&node.multipliers, i * node.n_children * sizeof(float))
-            node.capacity = i
+            self.unpack()
+        if n == node.capacity:
+            grow(node)
         node.slots[n] = Slot(label, 0, locate(p, label), linear, 0, 0)
         for i in range(n + 1):
             node.gram[n * (n + 1) // 2 + i] = label_product(

@@ -10,13 +10,12 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from partsmodel._checkpoint import Checkpoint
 from partsmodel._checks import real
 from partsmodel._core.beliefs import Beliefs
 from partsmodel.errors import InputError
 from partsmodel.inference.tree import Scene
-from partsmodel.learning.oracle import Remote
 from partsmodel.learning.problems import Problem, check_scene, signature
+from partsmodel.learning.resources import Resources
 
 
 def relative_gap(objective: float, lower_bound: float) -> float:
@@ -74,12 +73,11 @@ class Learner(BaseEstimator):
         problem: Problem,
         callback: Callback | None = None,
         *,
-        remote: Remote | None = None,
-        checkpoint: Checkpoint | None = None,
+        resources: Resources | None = None,
     ) -> Self:
         """Minimise the problem's objective. Warns if it stops short of `tol`.
 
-        `PoseEstimator` uses the last two, to run on a cluster and to resume.
+        `PoseEstimator` passes `resources`, to spill, to resume and to run on a cluster.
         """
         if not isinstance(problem, Problem):
             raise InputError(
@@ -96,7 +94,7 @@ class Learner(BaseEstimator):
         self.n_sweeps_ = 0
         self.history_: list[Record] = []
         reason = self._minimise(
-            problem, callback or (lambda status: None), remote, checkpoint or Checkpoint(None)
+            problem, callback or (lambda status: None), resources or Resources()
         )
         if not np.isfinite(self.objective_):
             raise InputError("the scores overflowed: scale the features down")
@@ -112,9 +110,7 @@ class Learner(BaseEstimator):
             )
         return self
 
-    def _minimise(
-        self, problem: Problem, callback: Callback, remote: Remote | None, checkpoint: Checkpoint
-    ) -> str:
+    def _minimise(self, problem: Problem, callback: Callback, resources: Resources) -> str:
         """Call `_offer` and `_record` until the gap closes. Returns why it stopped, if short."""
         raise NotImplementedError
 

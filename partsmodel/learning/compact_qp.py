@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from partsmodel._checkpoint import Checkpoint
 from partsmodel._checks import whole
 from partsmodel.errors import InputError
 from partsmodel.learning.base import Callback, Learner, Status
-from partsmodel.learning.oracle import Oracle, Remote
+from partsmodel.learning.oracle import Oracle
 from partsmodel.learning.problems import Problem
 
 if TYPE_CHECKING:
@@ -41,10 +40,8 @@ class CompactQP(Learner):
         self.max_sweeps = max_sweeps
         self.time_limit = time_limit
 
-    def _minimise(
-        self, problem: Problem, callback: Callback, remote: Remote | None, checkpoint: Checkpoint
-    ) -> str:
-        if remote:
+    def _minimise(self, problem: Problem, callback: Callback, resources: Resources) -> str:
+        if resources.remote:
             raise InputError("CompactQP needs every label's features, so it cannot use a cluster")
         from partsmodel.learning.compact_form import CompactForm
 

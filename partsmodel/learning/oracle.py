@@ -1,7 +1,6 @@
 """Inference for learning: each term's exact value, and the labels or the pose that violate it."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,17 +17,6 @@ class Weights(NamedTuple):
 class Finding(NamedTuple):
     value: float  # as `Problem.objective` takes it
     labels: np.ndarray | None  # a row a part, padded with -1; None if there is nothing to add
-
-
-class Remote(Protocol):
-    """Inference on other machines. The problem's scenes here hold only the features of labels
-    that were fetched or found."""
-
-    def fetch(self, labels: Iterable[tuple[int, np.ndarray]]) -> None:
-        """Bring the features of these examples' labels, each shaped as in a `Finding`."""
-
-    def infer(self, batch: np.ndarray, weights: np.ndarray, seeds: int) -> Iterator[list[Finding]]:
-        """Start an `Oracle` on these examples. The iterator waits for its findings."""
 
 
 class Oracle:

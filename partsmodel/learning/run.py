@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 
 from partsmodel.learning import saving
-from partsmodel.learning.oracle import Finding, Oracle, Remote, Weights
+from partsmodel.learning.oracle import Finding, Oracle, Weights
 from partsmodel.learning.problems import Positive, Problem
+from partsmodel.learning.resources import Resources
 from partsmodel.learning.restricted import Restricted
 
 REVISITS = 9  # earlier terms visited for each one just inferred, if their gaps are as large
@@ -28,9 +29,10 @@ class Run:
         restricted: Restricted,
         batch_size: int | None,
         pool: ThreadPoolExecutor | None,
-        remote: Remote | None,
+        resources: Resources,
     ) -> None:
-        self.problem, self.restricted, self.pool, self.remote = problem, restricted, pool, remote
+        self.problem, self.restricted, self.pool = problem, restricted, pool
+        self.remote, self.room = resources.remote, resources.room
         self.oracle = Oracle(problem, restricted.seeds)
         self.frequent, self.batch_size = batch_size is not None, batch_size or 16
         # Whether a sweep is long enough for new weights to reach its own inference.
@@ -51,6 +53,7 @@ class Run:
         for number, (_, term) in enumerate(problem.terms):
             if isinstance(term, Positive):
                 restricted.add(number, term.truth[:, None])
+                restricted.dual.terms[number].pack(self.room)
 
     def begin(self, fixed: bool) -> None:
         """Set up a sweep, at fixed weights or not."""
@@ -102,6 +105,7 @@ class Run:
             self.values[term] = value
             if labels is not None:
                 self.restricted.add(term, labels)
+                self.restricted.dual.terms[term].pack(self.room)
 
     def _improve(self, terms: np.ndarray, most: int) -> None:
         """Visit the terms just inferred, and then earlier ones: the more, the larger their gaps
@@ -146,7 +150,9 @@ class Run:
             and np.isin(self.order, range(len(self.order))).all()
         ):
             raise ValueError("a term is out of range")
-        saving.load_dual(self.restricted.dual, state, self._fetch, self.restricted.seeds == 0)
+        dual, poses = self.restricted.dual, self.restricted.seeds == 0
+        for term in saving.load_dual(dual, state, self._fetch, poses):
+            term.pack(self.room)
 
     def _fetch(self, labels: Iterator[tuple[int, np.ndarray]]) -> None:
         if self.remote:

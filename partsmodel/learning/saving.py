@@ -8,7 +8,7 @@ import numpy as np
 
 from partsmodel._checkpoint import digest
 from partsmodel._core import snapshot
-from partsmodel._core.working_set import Dual
+from partsmodel._core.working_set import Dual, Term
 from partsmodel.learning.problems import Negative, Problem
 
 CHUNK = 256  # terms copied at a time
@@ -61,8 +61,8 @@ def dual_arrays(dual: Dual) -> Arrays:
 
 def load_dual(
     dual: Dual, state: State, need: Callable[[Iterator[tuple[int, np.ndarray]]], None], poses: bool
-) -> None:
-    """`need` is told each term's labels before their features are read.
+) -> Iterator[Term]:
+    """Yields each term once it is loaded. `need` is told its labels before they are read.
 
     With `poses`, every edge of a term must have as many pairs. Raises ValueError on nonsense.
     """
@@ -86,6 +86,7 @@ def load_dual(
         need(enumerate(_labels(counts, labels), first))
         if not snapshot.load(terms, counts, labels, masses, multipliers, marks):
             raise ValueError("a label is repeated or masked")
+        yield from terms
 
 
 def _labels(counts: np.ndarray, labels: np.ndarray) -> Iterator[np.ndarray]:

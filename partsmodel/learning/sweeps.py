@@ -11,8 +11,8 @@ from partsmodel._checks import whole
 from partsmodel._threads import thread_count
 from partsmodel.errors import InputError
 from partsmodel.learning.base import Callback, Learner, Status, relative_gap
-from partsmodel.learning.oracle import Remote
 from partsmodel.learning.problems import Negative, Problem
+from partsmodel.learning.resources import Resources
 from partsmodel.learning.restricted import Restricted
 from partsmodel.learning.run import Run
 from partsmodel.learning.saving import fingerprint
@@ -53,15 +53,14 @@ class SweepingLearner(Learner):
                 return "stalled"
         return None
 
-    def _minimise(
-        self, problem: Problem, callback: Callback, remote: Remote | None, checkpoint: Checkpoint
-    ) -> str:
+    def _minimise(self, problem: Problem, callback: Callback, resources: Resources) -> str:
         whole(self.max_sweeps, "max_sweeps", 1)
         threads, batch_size = thread_count(self.n_jobs), self._batch_size()
-        if remote:
-            remote.fetch(_truths(problem))
+        checkpoint = resources.checkpoint or Checkpoint(None)
+        if resources.remote:
+            resources.remote.fetch(_truths(problem))
         pool = ThreadPoolExecutor(threads) if threads > 1 else None
-        run = Run(problem, self._restricted(problem), batch_size, pool, remote)
+        run = Run(problem, self._restricted(problem), batch_size, pool, resources)
         identity = self._resume(run, checkpoint) if checkpoint.path else ""
 
         def after_batch(status: Status) -> None:

@@ -261,8 +261,7 @@ class PoseEstimator(BaseEstimator):
             lambda now: subjects.report(
                 Progress(f"{stage}, sweep {now.sweep}", now.done, now.total, now.gap, now.certified)
             ),
-            remote=subjects.scenes.remote(problem),
-            checkpoint=subjects.checkpoint if stage == "training" else None,
+            resources=subjects.resources(problem, resumable=stage == "training"),
         )
 
     def _trial(self, subjects: TrainingSet, training: Training) -> Outcome:

@@ -12,8 +12,8 @@ from partsmodel.datasets.images import ImageSource, load_image
 from partsmodel.errors import InputError
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.inference.tree import Scene
-from partsmodel.learning.oracle import Remote
 from partsmodel.learning.problems import Problem
+from partsmodel.learning.resources import Remote
 from partsmodel.pose.store import Store
 
 Wanted = Sequence[tuple[int, Any]]  # for each scene, the index of its image, and its plan

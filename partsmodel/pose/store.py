@@ -90,6 +90,7 @@ class Store:
             raise InputError(f"{folder}: no such folder to spill to")
         self.folder = os.fspath(default_folder() if folder is None else folder)
         self.kept = self.spilled = 0  # bytes
+        self.excess = 0  # the most by which spilling every array has failed to make room
         self._limit = self.budget * (1 - HEADROOM[1]) - HEADROOM[0] - WINDOW
         self._process, self._lock = psutil.Process(), threading.RLock()
         self._open: _Segment | None = None
@@ -137,6 +138,14 @@ class Store:
                 for first, last in pairwise(cuts):
                     self._put(values[first:last].data, start + 4 * width * int(rows[first]))
 
+    def scratch(self, size: int) -> np.ndarray:
+        """Writable bytes that are on disk from the start."""
+        segment = _Segment(-1, size + mmap.PAGESIZE, access=mmap.ACCESS_COPY)
+        segment.used = size
+        with self._lock, self._naming_the_folder():
+            self._spill(segment, writable=True)
+        return np.frombuffer(segment, np.uint8, size)
+
     def expect(self, size: int) -> None:
         """Fail now if so many more bytes can fit neither in the budget nor on the disk."""
         excess = size - max(self._limit - self._resident(), 0)
@@ -151,7 +160,7 @@ class Store:
         if self._needed > self.budget and not self._warned:
             self._warned = True
             warnings.warn(
-                f"the memory budget of {_text(self.budget)} is too small: with its features on "
+                f"the memory budget of {_text(self.budget)} is too small: with all it can on "
                 f"disk, the process still holds {_text(self._needed)}",
                 stacklevel=2,
             )
@@ -165,13 +174,15 @@ class Store:
                     self._spill(segment)
                 self._full.pop()
             self._needed = max(self._needed, self._resident())
+            if os.name == "posix":
+                self.excess = max(int(self._needed - self._limit), 0)
 
     def _resident(self) -> int:
         """Without the file's pages, where the system tells them apart."""
         memory = self._process.memory_info()
         return memory.rss - max(getattr(memory, "shared", 0) - self._libraries, 0)
 
-    def _spill(self, segment: _Segment) -> None:
+    def _spill(self, segment: _Segment, writable: bool = False) -> None:
         if self._file is None:
             self._file = tempfile.TemporaryFile(dir=self.folder, buffering=0)  # noqa: SIM115
             most = int(self._limit + WINDOW) // mmap.PAGESIZE
@@ -182,7 +193,7 @@ class Store:
         self._put(memoryview(segment)[:size], self.spilled)
         # Should the file system refuse a mapping, it must do so before the segment's is replaced.
         mmap.mmap(descriptor, size, access=mmap.ACCESS_READ, offset=self.spilled).close()
-        self._pages.add(memoryview(segment)[:size], descriptor, self.spilled)
+        self._pages.add(memoryview(segment)[:size], writable, descriptor, self.spilled)
         segment.offset, self.spilled = self.spilled, self.spilled + size
 
     def _put(self, data: memoryview, offset: int) -> None:

@@ -15,8 +15,10 @@ from partsmodel.features.maps import Features, HogSkin
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.features.skin import learn_skin
 from partsmodel.learning.problems import Problem
+from partsmodel.learning.resources import Resources
 from partsmodel.pose.anatomy import Anatomy
 from partsmodel.pose.model import PoseModel, Progress, Reporter, Scales
+from partsmodel.pose.room import Room
 from partsmodel.pose.scenes import SceneMaker, Scenes, Wanted
 from partsmodel.pose.views import View, affine_maps, as_complex
 
@@ -58,6 +60,11 @@ class TrainingSet:
     ) -> Iterator[Any]:
         """The maker's scenes, whose maps may be on disk or on other machines."""
         return self.counted(stage, self.scenes.build(maker, images, wanted), len(wanted))
+
+    def resources(self, problem: Problem, resumable: bool) -> Resources:
+        """For a learner, on a problem whose scenes were built here."""
+        checkpoint = self.checkpoint if resumable else None
+        return Resources(self.scenes.remote(problem), checkpoint, Room(self.scenes.store))
 
     def each_instance(
         self, stage: str, function: Callable[[int, Pyramid], T], among: np.ndarray | None = None

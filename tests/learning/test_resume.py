@@ -8,6 +8,7 @@ from partsmodel._checkpoint import Checkpoint
 from partsmodel._core import footprints
 from partsmodel.inference.grid import Grid
 from partsmodel.learning import ISVM1, ISVM2, DualDecomposition
+from partsmodel.learning.resources import Resources
 from tests import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -49,7 +50,7 @@ def problem(request):
 
 def interrupted(learner, problem, path, chance, spoil=None):
     with pytest.raises(KeyboardInterrupt):
-        clone(learner).fit(problem, checkpoint=Eager(path, chance, spoil))
+        clone(learner).fit(problem, resources=Resources(checkpoint=Eager(path, chance, spoil)))
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=str)
@@ -60,7 +61,9 @@ def test_resuming_from_anywhere_changes_nothing(learner, problem, tmp_path):
         path, rest = tmp_path / str(chance), []
         interrupted(learner, problem, path, chance)
         again = (
-            clone(learner).set_params(n_jobs=2).fit(problem, rest.append, checkpoint=Eager(path))
+            clone(learner)
+            .set_params(n_jobs=2)
+            .fit(problem, rest.append, resources=Resources(checkpoint=Eager(path)))
         )
         assert rest == seen[chance:]
         assert_array_equal(again.coef_, learner.coef_)
@@ -72,7 +75,9 @@ def test_another_problems_state_is_not_used(problem, tmp_path):
     learner = DualDecomposition(max_sweeps=3)
     interrupted(learner, problem, tmp_path / "saved", 5)
     with pytest.warns(UserWarning, match="learning afresh"):
-        learner.set_params(C=2).fit(problem, checkpoint=Eager(tmp_path / "saved"))
+        learner.set_params(C=2).fit(
+            problem, resources=Resources(checkpoint=Eager(tmp_path / "saved"))
+        )
     assert_array_equal(learner.coef_, clone(learner).fit(problem).coef_)
 
 
@@ -96,7 +101,7 @@ def test_a_state_that_makes_no_sense_is_refused(learner, problem, tmp_path, name
 
     interrupted(learner, problem, tmp_path / "saved", 3, spoil)
     with pytest.raises(InputError, match="is damaged"):
-        clone(learner).fit(problem, checkpoint=Eager(tmp_path / "saved"))
+        clone(learner).fit(problem, resources=Resources(checkpoint=Eager(tmp_path / "saved")))
 
 
 @pytest.mark.parametrize("seed", range(5))

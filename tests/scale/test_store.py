@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from partsmodel import InputError
+from partsmodel.pose.room import CHUNK, Room
 from partsmodel.pose.store import Store, default_budget, memory_size
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="spilling needs mmap")
@@ -141,3 +142,18 @@ def test_what_cannot_fit_is_refused_at_the_start(tmp_path):
         Store(None, tmp_path).expect(10**16)
     with pytest.raises(InputError, match="no such folder"):
         Store(None, tmp_path / "missing")
+
+
+def test_working_sets_go_to_disk_only_as_far_as_they_must(tmp_path):
+    store = Store("1TB", tmp_path)
+    room, random = Room(store), np.random.default_rng(0)
+    blocks = [room(10_000, None) for _ in range(100)]
+    assert store.spilled == 0
+    store.excess = 300_000
+    for turn in range(30):
+        for number, old in enumerate(blocks):
+            blocks[number] = room(int(random.integers(9000, 11_000)), old)
+            blocks[number][:] = number + turn
+        assert all((block == number + turn).all() for number, block in enumerate(blocks))
+    assert 650_000 < sum(len(block) for block in blocks if block.flags.owndata) <= 700_000
+    assert store.spilled == CHUNK  # blocks are used again

@@ -13,6 +13,7 @@ from partsmodel._cluster import Cluster
 from partsmodel.datasets import render_backgrounds
 from partsmodel.features import hog
 from partsmodel.learning import CompactQP
+from partsmodel.learning.resources import Resources
 from partsmodel.pose.store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore:the memory budget of 1 MB is too small")
@@ -64,14 +65,19 @@ def interrupt():
 
 
 def test_spilling_and_resuming_on_more_threads(case, tmp_path, monkeypatch, eager):
-    spill, stores, stages = Store._spill, set(), set()
-    monkeypatch.setattr(Store, "_spill", lambda s, part: stores.add(id(s)) or spill(s, part))
+    spill, spilled, stages = Store._spill, set(), set()
+
+    def noting(store, segment, writable=False):
+        spilled.add("working sets" if writable else "maps")
+        spill(store, segment, writable)
+
+    monkeypatch.setattr(Store, "_spill", noting)
     path = tmp_path / "progress"
     with pytest.raises(KeyboardInterrupt):
         case(at("training, sweep 2", interrupt), path)
-    assert not stores and path.exists()
+    assert not spilled and path.exists()
     case(lambda now: stages.add(now.stage), path, memory="1MB", spill_dir=tmp_path, n_jobs=2)
-    assert stores and not os.listdir(tmp_path)
+    assert spilled == {"maps", "working sets"} and not os.listdir(tmp_path)
     assert not stages & {"trial, sweep 1", "training, sweep 1"} and "training, sweep 2" in stages
 
 
@@ -113,7 +119,7 @@ def test_a_workers_complaint_is_passed_on(data, client):
         PoseEstimator(features=Spoilt(), scheduler=client, **SETTINGS).fit(data)
     training = PoseEstimator(**SETTINGS).prepare(data)[1]
     with pytest.raises(InputError, match="cannot use a cluster"):
-        CompactQP().fit(training.problem(), remote=object())
+        CompactQP().fit(training.problem(), resources=Resources(remote=object()))
 
 
 class Gained:
