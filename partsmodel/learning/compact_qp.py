@@ -11,6 +11,7 @@ from partsmodel.errors import InputError
 from partsmodel.learning.base import Callback, Learner, Status
 from partsmodel.learning.oracle import Oracle
 from partsmodel.learning.problems import Problem
+from partsmodel.learning.resources import Resources
 
 if TYPE_CHECKING:
     from partsmodel.learning.compact_form import CompactForm
