@@ -4,6 +4,9 @@
 
 The checks are training, video, resume, cluster and costs; all run if none is named. `--quick` uses
 a few rendered images in place of Buffy's frames. Linux or macOS, with the `dask` extra.
+
+Commands run on one thread. Times are CPU seconds, user and system, of a command and its children:
+other work on the machine disturbs them less than the clock, but they omit waiting for the disk.
 """
 
 import argparse
@@ -44,8 +47,7 @@ failures = []
 @dataclass
 class Run:
     status: int
-    seconds: float
-    cpu: float
+    seconds: float  # of CPU
     megabytes: float  # the peak resident size
     log: str
 
@@ -53,9 +55,8 @@ class Run:
 def partsmodel(line, cue=None, action=None):
     """Run a command. `action(process)` is called once, when `cue()` first holds."""
     with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
         process = subprocess.Popen(
-            [sys.executable, "-m", "partsmodel", *line.split()],
+            [sys.executable, "-m", "partsmodel", *line.split(), "--jobs", "1"],
             stdout=log,
             stderr=log,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -65,11 +66,11 @@ def partsmodel(line, cue=None, action=None):
                 action(process)
                 action = None
             time.sleep(0.05)
-        seconds, usage = time.perf_counter() - start, ended[2]
+        usage = ended[2]
         process.returncode = os.waitstatus_to_exitcode(ended[1])
         log.seek(0)
         peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-        run = Run(process.returncode, seconds, usage.ru_utime + usage.ru_stime, peak, log.read())
+        run = Run(process.returncode, usage.ru_utime + usage.ru_stime, peak, log.read())
     if action or (run.status and not cue):
         sys.exit(f"partsmodel {line}: {'it ended too soon' if action else 'it failed'}\n{run.log}")
     return run
@@ -135,10 +136,10 @@ def training():
         for count, (model, run) in zip((IMAGES, 10 * IMAGES), runs.items(), strict=True)
     ]  # fmt: skip
     title = f"Training the {OPTIONS.model} model, with `--copies {COPIES} --memory {BUDGET}MB`"
-    table(title, ["images", "sweeps", "gap", "seconds", "ms an image", "peak MB"], rows)
+    table(title, ["images", "sweeps", "gap", "CPU seconds", "ms an image", "peak MB"], rows)
     small, large = runs.values()
     ratio = large.seconds / small.seconds
-    verdict(f"ten times the images take {ratio:.1f} times as long", ratio <= 10)
+    verdict(f"ten times the images take {ratio:.1f} times the CPU time", ratio <= 10)
     verdict("memory stays within the budget", max(small.megabytes, large.megabytes) <= BUDGET)
 
 
@@ -157,11 +158,11 @@ def video():
         for n, run in runs.items()
     ]
     title = f"A video of rendered {FRAME_SIZE[1]} x {FRAME_SIZE[0]} frames, with `--smooth`"
-    table(title, ["frames", "seconds", "ms a frame", "peak MB"], rows)
+    table(title, ["frames", "CPU seconds", "ms a frame", "peak MB"], rows)
     short, long = runs.values()
     ratio, written = long.seconds / short.seconds, Path(f"{10 * FRAMES}.csv").read_text()
     verdict("every frame has its row", written.count("\n") == 3 + 10 * FRAMES)
-    verdict(f"ten times the frames take {ratio:.1f} times as long", ratio <= 10 * SLACK)
+    verdict(f"ten times the frames take {ratio:.1f} times the CPU time", ratio <= 10 * SLACK)
     verdict("memory is constant, to within 10 MB", long.megabytes <= short.megabytes + 10)
 
 
@@ -175,8 +176,7 @@ def learning(checkpoint):
 
 
 def resume():
-    runs = {"without checkpoints": ("plain.npz", train("plain.npz", more="--no-checkpoint"))}
-    runs["with them"], stopped = ("usual.npz", usual()), {}
+    runs, stopped = {"uninterrupted": ("usual.npz", usual())}, {}
     for name, number in ("Ctrl-C", signal.SIGINT), ("a kill", signal.SIGKILL):
         model = f"{number.name}.npz"
         cue = learning(f"{model}.checkpoint")
@@ -186,8 +186,8 @@ def resume():
         (name, f"{run.seconds:.1f}", f"{report(model)['objective']:.12g}")
         for name, (model, run) in runs.items()
     ]
-    table(f"Resuming, on {IMAGES} images", ["run", "seconds", "objective"], rows)
-    resumed = all("resuming" in run.log for _, run in list(runs.values())[2:])
+    table(f"Resuming, on {IMAGES} images", ["run", "CPU seconds", "objective"], rows)
+    resumed = all("resuming" in run.log for _, run in list(runs.values())[1:])
     verdict(
         "both resume, to the same objective",
         resumed and same_objective(*(m for m, _ in runs.values())),
@@ -231,10 +231,10 @@ def cluster():
             sys.exit(killed.log)
         runs["two workers, one killed while learning"] = "one.npz", killed
     rows = [
-        (name, f"{run.seconds:.0f}", f"{run.cpu:.0f}", f"{report(model)['objective']:.12g}")
+        (name, f"{run.seconds:.0f}", f"{report(model)['objective']:.12g}")
         for name, (model, run) in runs.items()
     ]
-    heads = ["run", "seconds", "CPU seconds of the command itself", "objective"]
+    heads = ["run", "CPU seconds of the command itself", "objective"]
     table(f"A cluster on this one machine, on {IMAGES} images", heads, rows)
     verdict("the objective is the same", same_objective("two.npz", "one.npz"))
     verdict(
@@ -291,7 +291,7 @@ def costs():
         sent, shared, *_ = measured(address)
     rows = [
         ("feature maps, which can spill", maps, "kB"),
-        ("the rest, which stays in memory", built[1] + learned[1] - maps, "kB"),
+        ("the rest: scenes and working sets", built[1] + learned[1] - maps, "kB"),
         ("checkpoint", saved, "kB"),
         ("to the workers, once: the image", sent[2], "kB"),
         ("to the workers, a sweep: weights", shared[2] / sweeps, "kB"),
