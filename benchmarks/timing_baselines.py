@@ -99,7 +99,7 @@ def chi2_svm(x, y):
 
 
 def classifiers(inputs):
-    for rows, bins in inputs.sizes((200, 200), (600, 4200)):
+    for rows, bins in inputs.sizes((200, 200), (400, 4200)):
         x, y = inputs.counts[:rows, :bins], inputs.labels[:rows]
         x = x / x.sum(axis=1, keepdims=True)
         size = f"fit on half of {len(x)} x {bins}, and predict the rest"

@@ -8,7 +8,7 @@ import sys
 import time
 from dataclasses import dataclass
 
-PATIENCE = 0.3  # seconds spent on repeating a call
+PATIENCE = 0.2  # seconds spent on repeating a call
 
 
 @dataclass(frozen=True)
