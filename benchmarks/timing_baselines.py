@@ -105,7 +105,7 @@ def classifiers(inputs):
         size = f"fit on half of {len(x)} x {bins}, and predict the rest"
         linear = baselines.LinearSVM(n_jobs=1)  # its C is for features of unit total variance
         for ours, peer in [
-            (baselines.NaiveBayes(), partial(fit_predict, MultinomialNB(alpha=1 / bins))),
+            (baselines.NaiveBayes(), partial(fit_predict, MultinomialNB(alpha=x[x > 0].min()))),
             (linear, partial(fit_predict, LinearSVC(C=linear.C / x[::2].var(axis=0).sum()))),
             (baselines.KernelSVM(n_jobs=1), chi2_svm),
             (
