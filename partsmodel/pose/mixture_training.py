@@ -29,6 +29,7 @@ TEMPLATE = 5  # cells a side
 TYPES = 6  # a part; twice as many for a subject that may face any way
 VIEWS = 8000  # in all, as far as COPIES allows
 COPIES = (2, 16)  # of one instance
+COPIED_PARTS = 320  # an instance's copies times its parts, since more parts make a view costlier
 TRIAL_VIEWS = (200, 600)  # a fifth of all the views, within these
 RESIZE = 0.1  # log scale
 MARGIN = 5  # cells round the pose
@@ -67,7 +68,8 @@ class MixtureTraining:
         self.subjects, anatomy = subjects, subjects.anatomy
         self.parts = lay_out_parts(anatomy)
         n = len(anatomy.rows)
-        self.copies = copies or int(np.clip(round(VIEWS / n), *COPIES))
+        affordable = min(VIEWS / n, COPIED_PARTS / len(self.parts.parents))
+        self.copies = copies or int(np.clip(round(affordable), *COPIES))
         self._entropy = seed
         self.features = subjects.features
         if isinstance(self.features, HogSkin) and subjects.own_features is None:
