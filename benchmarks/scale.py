@@ -274,11 +274,19 @@ def measure_costs(path, address):
                 mark("learned")
             checkpoint.due = lambda: status.done == status.total  # once a sweep
 
-        learner.fit(problem, watch, resources=subjects.resources(problem, resumable=True))
+        resources, labels = subjects.resources(problem, resumable=True), 0
+
+        def room(size, old):
+            nonlocal labels
+            labels += size - (0 if old is None else len(old))
+            return resources.room(size, old)
+
+        learner.fit(problem, watch, resources=resources._replace(room=room))
     saved = checkpoint.path.stat().st_size
+    checkpoint.path.unlink()
     built, learned = marks["built"] - marks["views"], marks["learned"] - marks["built"]
     maps = subjects.scenes.size
-    return built, learned, maps, saved, learner.n_sweeps_
+    return built, learned, maps, labels, saved, learner.n_sweeps_
 
 
 def costs():
@@ -286,15 +294,15 @@ def costs():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             return pool.submit(measure_costs, annotations(IMAGES), address).result()
 
-    built, learned, maps, saved, sweeps = measured(None)
+    built, learned, maps, labels, saved, sweeps = measured(None)
     with dask_cluster() as (address, _):
         sent, shared, *_ = measured(address)
     rows = [
         ("feature maps, which can spill", maps, "kB"),
-        ("the rest: scenes and working sets", built[1] + learned[1] - maps, "kB"),
+        ("working sets, which can spill", labels, "kB"),
+        ("the rest, which stays in memory", built[1] + learned[1] - maps - labels, "kB"),
         ("checkpoint", saved, "kB"),
         ("to the workers, once: the image", sent[2], "kB"),
-        ("to the workers, a sweep: weights", shared[2] / sweeps, "kB"),
         ("from the workers, a sweep: labels and their cells", shared[3] / sweeps, "kB"),
         ("making the maps", built[0], "ms"),
         ("a sweep, in one process", learned[0] / sweeps, "ms"),
@@ -310,6 +318,7 @@ def costs():
         )
     title = f"The {OPTIONS.model} model's costs, with `--copies {COPIES}` and {sweeps} sweeps"
     table(title, ["bytes, or CPU time", "an image", "times a million"], cells)
+    print(f"A sweep also sends the workers {shared[2] / sweeps / 1e6:,.0f} MB, mostly weights.")
 
 
 CHECKS = {check.__name__: check for check in (training, video, resume, cluster, costs)}
