@@ -29,7 +29,7 @@ TEMPLATE = 5  # cells a side
 TYPES = 6  # a part; twice as many for a subject that may face any way
 VIEWS = 8000  # in all, as far as COPIES allows
 COPIES = (2, 16)  # of one instance
-TRIAL_VIEWS = 600
+TRIAL_VIEWS = (200, 600)  # a fifth of all the views, within these
 RESIZE = 0.1  # log scale
 MARGIN = 5  # cells round the pose
 LOSS_RAMP = (0.7, 2.5)  # cells from the truth, over which a part's loss rises
@@ -138,7 +138,7 @@ class MixtureTraining:
         smallest, typical, _ = self.subjects.scales.for_image(*size)
         for _ in range(int(np.clip(len(self.examples) / 6 / len(sources), 1, 8))):
             view = View(complex(smallest * (typical / smallest) ** random.random()))
-            low, high = view.image_box(size)
+            low, high = np.array(view.image_box(size))
             sides = np.minimum(high - low, BACKGROUND_SIDE)
             corner = low + random.random(2) * (high - low - sides)
             plans.append(_Plan(view.cropped(np.array([corner, corner + sides]))))
@@ -148,7 +148,8 @@ class MixtureTraining:
         chosen = np.array(list(self.examples))
         if instances is not None:
             chosen = chosen[np.isin(self.instances[chosen], instances)]
-            chosen = np.sort(self._random(2).permutation(chosen)[:TRIAL_VIEWS])
+            most = np.clip(len(self.examples) // 5, *TRIAL_VIEWS)
+            chosen = np.sort(self._random(2).permutation(chosen)[:most])
         examples = [self.examples[i] for i in chosen]
         terms: list[tuple[Scene, Hinge]] = list(examples)
         if negatives := self.backgrounds[:: len(self.examples) // len(examples)]:
