@@ -65,7 +65,8 @@ def tested(name, estimator, out, **options):
 
 def timed(*arguments):
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "partsmodel", *arguments, "--quiet"], check=True)
+    command = [sys.executable, "-m", "partsmodel", *arguments, "--quiet"]
+    subprocess.run(command, check=True, stdout=sys.stderr)
     return time.perf_counter() - start
 
 
