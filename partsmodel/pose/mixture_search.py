@@ -49,6 +49,8 @@ class Search:
         self.model, self.image, self.exact = model, image, exact
         self.size = (image.height, image.width)
         self.smallest, self.typical, self.largest = model.scales.for_image(*self.size)
+        # An image of an unfamiliar size has a second likely scale, as it may be a resized one.
+        self.second = model.scales.typical * self.largest / model.scales.largest
 
     def run(self, limit: int, min_score: float, sure: float) -> list[Instance]:
         instances: list[Instance] = []
@@ -64,7 +66,7 @@ class Search:
 
     def _scan(self, limit: int, sure: float) -> list[_Candidate]:
         found: list[_Candidate] = []
-        cells = self._cells()
+        cells, may_end = self._cells(), False
         for cell in cells:
             view = View(complex(cell))
             if self.exact or cell > min(cells) or cell > RARE * cells[0]:
@@ -74,8 +76,9 @@ class Search:
                 for hint in [one for one in found if one.cell == coarser]:
                     window = view.around(hint.points, HINT_MARGIN, self.size)
                     found += self._best(window, 1, hint.root)
+            may_end |= not self.exact and cell * 2 ** (1 / LEVELS) > self.second
             clear = [one for one in found if one.score >= sure]
-            if not self.exact and len(_grouped(clear, limit)) == limit:
+            if may_end and len(_grouped(clear, limit)) == limit:
                 break
         return found
 

@@ -59,6 +59,12 @@ def test_the_scan_ends_once_it_is_sure(model, signers):
     assert search.scanned == [model.scales.typical]
 
 
+def test_the_scan_of_a_larger_image_reaches_the_resized_subject(model, signers):
+    search = Counted(model, signers.images[0].repeat(3, axis=0).repeat(3, axis=1), False)
+    search.run(1, ANY, ANY)
+    assert max(search.scanned) == pytest.approx(3 * model.scales.typical, rel=0.25)
+
+
 def test_a_subject_at_the_pruned_scale_is_found(model, signers):
     image, scales = signers.images[0], wide(model)
     # Expecting subjects 2.5 times as large puts this one at the finest scale.
