@@ -155,7 +155,7 @@ def responses(inputs):
         for ceiling in 0, 1:
             prepared = model.prepare(weights, ceiling)
             taken = seconds(partial(grid.score_labels, prepared, out))
-            kind = "rounded to 7 bits" if prepared.ceiling else "float"
+            kind = "rounded to bytes" if prepared.ceiling else "float"
             work = f"responses, {sum(types)} templates of 5 x 5 x 39 on 54 x 94 cells, {kind}"
             note = f"{operations / taken / 1e9:.0f} against {peak / 1e9:.0f} G operations a second"
             yield Row(work, taken, "NumPy's matrix product", operations / peak, note=note)

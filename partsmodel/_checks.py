@@ -54,6 +54,8 @@ def as_float32(array: np.ndarray) -> np.ndarray:
 
 
 def whole(value: Any, what: str, low: int, high: float = np.inf) -> int:
+    if type(value) is int and low <= value <= high:  # asking Integral is slow
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         limits = f"of at least {low}" if high == np.inf else f"from {low} to {high}"
         raise InputError(f"{what} must be a whole number {limits}, not {value!r}")

@@ -249,24 +249,21 @@ cdef class Potts(Edge):
     cdef void send(
         self, int side, const float* w, const float* source, float* out, float* scratch
     ) noexcept nogil:
-        cdef const int* starts = self.pairs.starts[1 - side]
-        cdef const int* partners = self.pairs.partners[1 - side]
+        cdef const int* starts = self.pairs.starts[side]
+        cdef const int* partners = self.pairs.partners[side]
         cdef int n = self.places[side], m = self.places[1 - side], copy, k, i
-        cdef float anywhere = largest(source, self.size[side]), even, odd
+        cdef float anywhere = largest(source, self.size[side]), offer
         cdef const float* placed = source
         for copy in range(1, self.copies):
             for i in range(n):
                 scratch[i] = fmax(placed[i], source[copy * n + i])
             placed = scratch
         fill(out, m, anywhere)
-        for k in range(self.pairs.size[1 - side]):
-            if starts[k] == starts[k + 1]:
-                continue
-            even = odd = placed[partners[starts[k + 1] - 1]]
-            for i in range(starts[k], starts[k + 1] - 1, 2):
-                even = fmax(even, placed[partners[i]])
-                odd = fmax(odd, placed[partners[i + 1]])
-            out[k] = fmax(anywhere, fmax(even, odd) + w[0])
+        for k in range(self.pairs.size[side]):
+            offer = placed[k] + w[0]
+            if offer > anywhere:  # which only the labels near the top can manage
+                for i in range(starts[k], starts[k + 1]):
+                    out[partners[i]] = fmax(out[partners[i]], offer)
         for copy in range(1, self.copies):
             for k in range(m):
                 out[copy * m + k] = out[k]

@@ -73,8 +73,9 @@ static inline float vlargest(vec a) {
 }
 #endif
 
-/* A lane may also hold four bytes, or an integer. vbytes_dot adds to each integer of `total` the
-   products of a's four bytes (0 to 127) with b's (signed). */
+/* A lane may also hold four bytes, or an integer. vbytes_dot adds to a partial sum the products
+   of a's four bytes (0 to 127) with b's (signed), and vbytes_add adds that to an integer. With AVX2
+   the first and the last two bytes have partial sums of their own, which must fit 16 bits. */
 #define HAS_BYTES (LANES >= 8)
 static inline vec vword(const char *p) {
     float word;
@@ -93,15 +94,22 @@ static inline vec vbytes_dot(vec total, vec a, vec b) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
     return total;
 }
+#define vbytes_add(total, partial) ((vec)_mm512_add_epi32((__m512i)(total), (__m512i)(partial)))
 #define vfrom_integers(a) ((vec)_mm512_cvtepi32_ps((__m512i)(a)))
 #elif LANES == 8
 static inline vec vbytes_dot(vec total, vec a, vec b) {
     __m256i pairs = _mm256_maddubs_epi16((__m256i)a, (__m256i)b);
-    return (vec)_mm256_add_epi32((__m256i)total, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+    __asm__("vpaddw %1, %0, %0" : "+x"(total) : "x"(pairs));
+    return total;
+}
+static inline vec vbytes_add(vec total, vec partial) {
+    __m256i sums = _mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1));
+    return (vec)_mm256_add_epi32((__m256i)total, sums);
 }
 #define vfrom_integers(a) ((vec)_mm256_cvtepi32_ps((__m256i)(a)))
 #else
 #define vbytes_dot(total, a, b) (total)
+#define vbytes_add(total, partial) (total)
 #define vfrom_integers(a) (a)
 #endif
 

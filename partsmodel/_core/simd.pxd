@@ -9,7 +9,7 @@ cdef extern from "simd.h" nogil:
     enum:
         LANES
         REGISTERS
-        HAS_BYTES  # without it, vbytes_dot and vfrom_integers must not be used
+        HAS_BYTES  # without it, the vbytes functions and vfrom_integers must not be used
     vec vload(const float* p)
     void vstore(float* p, vec v)
     vec vsplat(float x)
@@ -19,6 +19,7 @@ cdef extern from "simd.h" nogil:
     void vtranspose(const float* source, Py_ssize_t source_step, float* out, Py_ssize_t out_step)
     vec vword(const char* p)  # these 32 bits in every lane
     vec vbytes_dot(vec total, vec a, vec b)
+    vec vbytes_add(vec total, vec partial)
     vec vfrom_integers(vec a)
     float vsum(vec a)
     float vlargest(vec a)

@@ -8,8 +8,8 @@ cimport cython
 from libc.stdint cimport uint8_t
 
 from partsmodel._core.simd cimport (
-    HAS_BYTES, LANES, REGISTERS, aligned, fmax, fmin, transpose, vbytes_dot, vec, vfrom_integers,
-    vload, vsplat, vstore, vword,
+    HAS_BYTES, LANES, REGISTERS, aligned, fmax, fmin, transpose, vbytes_add, vbytes_dot, vec,
+    vfrom_integers, vload, vsplat, vstore, vword,
 )
 
 import numpy as np
@@ -19,7 +19,35 @@ cdef enum:
     PLACES = REGISTERS // 4
     TILE = VECTORS * LANES
     BLOCK = 16  # places whose results are written out together
-    LEVELS = 127  # of a rounded value. Two products then fit 16 bits, as AVX2 needs
+    LEVELS = 63  # of a rounded feature
+    NARROW_SUMS = LANES == 8  # whether partial sums have only 16 bits
+    SPAN = 10  # words in one partial sum
+
+
+cdef inline void add_spans(
+    const char** patches, Py_ssize_t offset, Py_ssize_t words, const float* weights, int vectors,
+    vec* total,
+) noexcept nogil:
+    """One row of two patches, in 16-bit sums that are widened only once a span."""
+    cdef vec[2][VECTORS] partial
+    cdef vec column
+    cdef Py_ssize_t span, i
+    cdef int p, v
+    for span in range(words // SPAN):
+        for p in range(2):
+            for v in range(vectors):
+                partial[p][v] = vsplat(0)
+        for i in range(SPAN):
+            for v in range(vectors):
+                column = vload(weights + i * TILE + v * LANES)
+                for p in range(2):
+                    partial[p][v] = vbytes_dot(
+                        partial[p][v], vword(patches[p] + offset + 4 * i), column
+                    )
+        weights, offset = weights + SPAN * TILE, offset + 4 * SPAN
+        for p in range(2):
+            for v in range(vectors):
+                total[p * VECTORS + v] = vbytes_add(total[p * VECTORS + v], partial[p][v])
 
 
 cdef inline void multiply(
@@ -36,6 +64,11 @@ cdef inline void multiply(
         for v in range(vectors):
             total[p][v] = vsplat(0)
     for row in range(rows):
+        if rounded and NARROW_SUMS:
+            for p in range(0, PLACES, 2):
+                add_spans(patches + p, row * stride, words, weights, vectors, total[p])
+            weights += words * TILE
+            continue
         for i in range(words):
             for v in range(vectors):
                 column[v] = vload(weights + v * LANES)
@@ -68,12 +101,21 @@ cdef inline void multiply_some(
         multiply(patches, rows, words, stride, weights, 1, rounded, affine, out)
 
 
+cdef rounding_steps(templates):
+    """For each template, the finest at which no weight passes a byte, nor a partial sum 16 bits."""
+    spans = templates.reshape(len(templates), -1, SPAN, 2, 2)
+    sums = np.maximum(spans.clip(min=0).sum(axis=(2, 4)), (-spans).clip(min=0).sum(axis=(2, 4)))
+    room = (2**15 - 1) // LEVELS - SPAN  # rounding adds up to a half to each weight
+    largest = abs(templates).max(axis=(1, 2))
+    return np.maximum(largest / 127, sums.max(axis=(1, 2)) / room).clip(min=1e-30)
+
+
 @cython.final
 cdef class Templates:
     """(n, rows, run) float32 templates and their constants, in the order in which they are read.
 
     With a `ceiling`, features are taken to lie between 0 and that, and both they and the templates
-    are rounded to 7 bits, if this instruction set is quicker that way.
+    are rounded to bytes, if this instruction set is quicker that way.
     """
 
     cdef const float[:, :, ::1] packed  # (tiles, words, TILE)
@@ -87,9 +129,9 @@ cdef class Templates:
         affine = np.zeros((2, tiles * TILE), np.float32)
         affine[0, :n] = constants
         if self.ceiling:
-            steps = np.maximum(abs(templates).max(axis=(1, 2)) / LEVELS, 1e-30)
-            whole = np.zeros((n, self.rows, run + -run % 4), np.int8)
-            whole[..., :run] = np.rint(templates / steps[:, None, None])
+            templates = np.pad(templates, ((0, 0), (0, 0), (0, -run % (4 * SPAN))))
+            steps = rounding_steps(templates)
+            whole = np.rint(templates / steps[:, None, None]).astype(np.int8)
             templates, affine[1, :n] = whole.view(np.float32), steps * (ceiling / LEVELS)
         templates = templates.reshape(n, -1)
         memory = np.zeros(tiles * templates.shape[1] * TILE + LANES, np.float32)
@@ -117,7 +159,7 @@ cdef class Templates:
             with nogil:
                 self.product(<const char*>values, 4, offsets, stride, out)
             return
-        memory = np.empty(n + 3, np.uint8)  # a run's last word may reach past its end
+        memory = np.empty(n + 4 * SPAN, np.uint8)  # a run's last span may reach past its end
         levels, scale = &memory[0], top / self.ceiling
         with nogil:
             for i in range(n):

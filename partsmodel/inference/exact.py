@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partsmodel._checks import LARGEST, as_float32, items, numbers
+from partsmodel._checks import LARGEST, as_float32, items, numbers, real_array
 from partsmodel._core import grid_edges
 from partsmodel._core.beliefs import Beliefs
 from partsmodel._core.edges import Table as TableKernel
@@ -30,26 +31,28 @@ class _Model:
 
     def __init__(self, unaries: Sequence[ArrayLike], pairwise: Terms) -> None:
         self.unaries = [
-            numbers(scores, f"the scores of part {part}", (1, 2), forbidden=True)
+            real_array(scores, f"the scores of part {part}", (1, 2))
             for part, scores in enumerate(items(unaries, "the unaries"))
         ]
-        for part, scores in enumerate(self.unaries):
-            if not scores.size:
-                raise InputError(f"part {part} has no labels")
+        sizes = [scores.size for scores in self.unaries]
+        if 0 in sizes:
+            raise InputError(f"part {sizes.index(0)} has no labels")
         tree = tree_of(len(self.unaries), edge_terms(pairwise))
         terms, edges = bind_terms(dict(pairwise), [u.shape for u in self.unaries], Table)
-        self.graph: Graph = tree.graph([Labels(u.size) for u in self.unaries], edges)
+        self.graph: Graph = tree.graph(list(map(Labels, sizes)), edges)
         self.weights = np.array([*(w for term in terms for w in term.weights), 0], np.float32)
         self.beliefs = Beliefs()
         out = self.beliefs.start(self.graph, self.weights)
-        self.shift = 0.0  # taken off the unaries, so that float32 keeps their differences
+        joined = np.concatenate(self.unaries, None, dtype=np.result_type(np.float32, *self.unaries))
+        tops = np.maximum.reduceat(joined, [0, *accumulate(sizes[:-1])])
+        for part, top in enumerate(tops.tolist()):
+            if not top <= LARGEST:
+                numbers(self.unaries[part], f"the scores of part {part}", (1, 2), forbidden=True)
+            if top == -np.inf:
+                tops[part] = 0
+        self.shift = sum(tops.tolist())  # taken off, so that float32 keeps the differences
         with np.errstate(over="ignore"):
-            for scores in self.unaries:
-                top = float(scores.max())
-                top = top if top > -np.inf else 0.0
-                wide = np.promote_types(scores.dtype, np.float32)
-                np.subtract(scores.ravel(), top, out[: scores.size], dtype=wide)
-                out, self.shift = out[scores.size :], self.shift + top
+            np.subtract(joined, tops.repeat(sizes), out)
         self.root = self.beliefs.collect()
         for ends, term, edge in zip(tree.edges, terms, edges, strict=True):
             if isinstance(edge, TableKernel) and not edge.ceiling <= LARGEST:
@@ -67,8 +70,8 @@ def tree_map(unaries: Sequence[ArrayLike], pairwise: Terms) -> tuple[np.ndarray,
     model = _Model(unaries, pairwise)
     labels = model.beliefs.pose(0, int(model.root.argmax()))
     score = model.graph.score_pose(model.weights, labels)
-    for scores, label in zip(model.unaries, labels, strict=True):
-        score += float(scores.flat[label])
+    for scores, label in zip(model.unaries, labels.tolist(), strict=True):
+        score += float(scores.item(label))
     return labels.astype(np.intp), score
 
 

@@ -77,17 +77,16 @@ class Potts(Pairwise):
         self._index: edges.PairSet | None = None
 
     def bind(self, first: Shape, second: Shape) -> edges.Edge:
-        for name, needed, shape in zip(
-            ("first", "second"), self._needs, (first, second), strict=True
-        ):
-            if needed > prod(shape):
+        sizes = prod(first), prod(second)
+        for side in 0, 1:
+            if self._needs[side] > sizes[side]:
                 raise InputError(
-                    f"a valid pair names label {needed - 1} of the {name} part, "
-                    f"which has {prod(shape)} labels"
+                    f"a valid pair names label {self._needs[side] - 1} of the "
+                    f"{('first', 'second')[side]} part, which has {sizes[side]} labels"
                 )
         if self._index is None:
             self._index = edges.PairSet(self._pairs, *self._needs)
-        return edges.Potts(self._index, prod(first), prod(second))
+        return edges.Potts(self._index, *sizes)
 
 
 class BoxPotts(Pairwise):

@@ -63,7 +63,7 @@ class Tree:
         above: list[Edge | None] = [None] * len(parts)
         for child, edge in zip(self.edge_children, edges, strict=True):
             above[child] = edge
-        for child in self.order[1:]:
+        for child in self.order[1:].tolist():
             if above[child] is None:
                 above[child] = Edge(parts[0].size, parts[child].size)
         return Graph(self, parts, above)
@@ -80,8 +80,8 @@ def tree_of(n_parts: int, edges: Iterable[Any]) -> Tree:
     for edge in edges:
         if not isinstance(edge, tuple) or len(edge) != 2:
             raise InputError(f"an edge must be a pair of part numbers, not {edge!r}")
-        first, second = (whole(end, f"each end of edge {edge}", 0, n_parts - 1) for end in edge)
-        checked.append((first, second))
+        what, last = f"each end of edge {edge}", n_parts - 1
+        checked.append((whole(edge[0], what, 0, last), whole(edge[1], what, 0, last)))
     return _shared_tree(n_parts, tuple(checked))
 
 

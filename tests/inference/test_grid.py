@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -125,29 +127,39 @@ def test_responses_are_correlations(seed, types, size, channels):
     assert_allclose([responses(grid, w), slow], [true] * 2, **CLOSE)
 
 
+def rounding_step(template):
+    """Weights fit a byte. In each 40 of a row, every other pair of them shares a 16-bit sum."""
+    step = abs(template).max() / 127
+    for row in template.reshape(len(template), -1):
+        for start, half, sign in product(range(0, len(row), 40), (0, 1), (1, -1)):
+            some = [sign * w for i, w in enumerate(row[start : start + 40]) if i // 2 % 2 == half]
+            step = max(step, sum(w for w in some if w > 0) / (32767 // 63 - 10))
+    return step
+
+
 @settings(max_examples=80)
 @given(seeds, st.integers(1, 64), st.integers(1, 5), st.integers(1, 40), st.floats(0.01, 100))
-def test_rounded_responses_correlate_7_bit_features_and_templates(
+def test_rounded_responses_correlate_rounded_features_and_templates(
     seed, types, size, channels, ceiling
 ):
     rng = np.random.default_rng(seed)
     model = GridModel([types, 1], {}, size, channels, 2)
-    levels = rng.integers(-10, 140, (*rng.integers(size, size + 6, 2), channels))
-    grid = Grid(model, (levels + rng.uniform(-0.49, 0.49, levels.shape)) * ceiling / 127)
+    levels = rng.integers(-10, 70, (*rng.integers(size, size + 6, 2), channels))
+    grid = Grid(model, (levels + rng.uniform(-0.49, 0.49, levels.shape)) * ceiling / 63)
     w = (rng.normal(size=model.n_weights + 1) / ceiling).astype(np.float32)
     features, (filters, biases) = grid.features, model.templates(w)
     if ISA != "generic":  # which has no quicker product of bytes, and so does not round
-        steps = abs(filters).max(axis=(1, 2, 3), keepdims=True) / 127
-        features, filters = levels.clip(0, 127) * ceiling / 127, np.rint(filters / steps) * steps
+        steps = np.array([rounding_step(one) for one in filters])[:, None, None, None]
+        features, filters = levels.clip(0, 63) * ceiling / 63, np.rint(filters / steps) * steps
     assert_allclose(responses(grid, w, ceiling), correlations(features, filters, biases), **CLOSE)
 
 
 @pytest.mark.parametrize("weight", [-3, 0, 3])
-def test_rounded_responses_are_exact_at_the_ends_of_the_range(weight):
+def test_rounded_responses_do_not_overflow_at_the_ends_of_the_range(weight):
     model = GridModel([2], {}, 7, 101)
     grid = Grid(model, np.full((8, 9, 101), 0.5))
     found = responses(grid, np.full(model.n_weights + 1, weight, np.float32), ceiling=0.5)
-    assert_allclose(found, weight * (0.5 * model.template_length + 1), rtol=1e-6)
+    assert_allclose(found, weight * (0.5 * model.template_length + 1), rtol=0.02)  # 25.5 steps
 
 
 def test_labels_and_cells_are_inverse():
