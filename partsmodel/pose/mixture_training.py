@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from partsmodel._checks import as_float32
 from partsmodel._core.graph import Offsets
 from partsmodel.datasets.images import image_size, load_image
 from partsmodel.errors import InputError
@@ -18,12 +19,12 @@ from partsmodel.features.maps import Features, HogSkin
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.inference.grid import Grid, GridModel
 from partsmodel.inference.tree import Scene
-from partsmodel.learning.problems import Hinge, Negative, Positive, Problem, Ranking, offsets
+from partsmodel.learning.problems import Hinge, Negative, Positive, Problem, Ranking
 from partsmodel.pose.mixture import MixtureModel
 from partsmodel.pose.mixture_structure import assign_types, fit_springs, lay_out_parts
 from partsmodel.pose.refinement_training import train_refiner
 from partsmodel.pose.training_set import TrainingSet
-from partsmodel.pose.views import View, as_complex, as_pairs
+from partsmodel.pose.views import View, as_pairs
 
 TEMPLATE = 5  # cells a side
 TYPES = 6  # a part; twice as many for a subject that may face any way
@@ -185,11 +186,11 @@ def _loss(places: np.ndarray, labelled: np.ndarray, shape: tuple[int, int]) -> O
     """The share of the parts that are misplaced. An unlabelled part costs nothing anywhere."""
     start, end = LOSS_RAMP
     steps = np.arange(-int(end + 1), int(end + 1) + 1)
-    near = as_complex(np.rint(as_pairs(places)))[:, None] + (steps + 1j * steps[:, None]).ravel()
+    near = places.round()[:, None] + (steps + 1j * steps[:, None]).ravel()
     saved = np.clip((end - abs(near - places[:, None])) / (end - start), 0, 1)
     x, y = near.real, near.imag
     listed = (saved > 0) & (x >= 0) & (x < shape[1]) & (y >= 0) & (y < shape[0])
     full = labelled / len(places)
-    cuts = np.cumsum(listed.sum(axis=1))[:-1]
+    starts = np.cumsum([0, *listed.sum(axis=1).tolist()], dtype=np.intc)
     where, change = (y * shape[1] + x)[listed], (-saved * full[:, None])[listed]
-    return offsets(full, np.split(where, cuts), np.split(change, cuts))
+    return Offsets(as_float32(full), starts, where.astype(np.intc), as_float32(change))
