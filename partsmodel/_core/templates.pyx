@@ -31,9 +31,9 @@ cdef inline void add_spans(
     """One row of two patches, in 16-bit sums that are widened only once a span."""
     cdef vec[2][VECTORS] partial
     cdef vec column
-    cdef Py_ssize_t span, i
+    cdef Py_ssize_t i
     cdef int p, v
-    for span in range(words // SPAN):
+    for _ in range(words // SPAN):
         for p in range(2):
             for v in range(vectors):
                 partial[p][v] = vsplat(0)
