@@ -123,7 +123,7 @@ def test_grey_and_colour_mix(trained, few):
 @pytest.mark.parametrize("count", [1, 2, 4])
 def test_very_few_images(signers, count):
     data = signers.subset(slice(count))
-    assert small().fit(data).score(data) > 0.8
+    assert small(copies=None).fit(data).score(data) > 0.8
 
 
 @pytest.mark.parametrize("edges", [(), ((0, 1), (1, 2), (2, 0), (1, 5), (2, 5)), ((2, 3), (6, 7))])

@@ -8,7 +8,9 @@ from partsmodel.pose.mixture import MixtureModel
 
 
 def blas_threads():
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    """A solver that cvxpy loads brings a BLAS that was built without threads."""
+    pools = [pool for pool in threadpool_info() if pool.get("threading_layer") != "disabled"]
+    return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
 
 
 @pytest.fixture(autouse=True)
