@@ -36,7 +36,7 @@ IN_PREDICTION = {
     "sub-cell refinement": ("refinement.Refiner.__call__", lambda _, image, points, cell: points),
 }
 IN_TRAINING = {
-    "types (one a part)": ("mixture_training.TYPES", 1),
+    "types (one a part)": ("mixture_training.TYPES", (1, 1)),
     "parts along the limbs": ("mixture_structure.PART_SPACING", np.inf),
     "copies (one an instance)": ("mixture_training.COPIES", (1, 1)),
 }

@@ -58,9 +58,9 @@ def prediction(inputs):
         yield Row(f"{work}, `{options}`", taken, note=rate(taken))
 
 
-def training(inputs):
-    train = inputs.annotations("signers", "train")
-    models = inputs.scratch / "one.npz", inputs.trained("signers")
+def _trained_twice(inputs, name):
+    train = inputs.annotations(name, "train")
+    models = inputs.scratch / "one.npz", inputs.trained(name)
     one, two = (
         command("train", train, "-o", model, "--jobs", jobs, on=2)
         for jobs, model in enumerate(models, 1)
@@ -69,9 +69,14 @@ def training(inputs):
         # The header records how long the training took.
         if not all(np.array_equal(first[key], second[key]) for key in set(first) - {"header"}):
             raise RuntimeError("the model depends on --jobs")
-    frames = len(inputs.poses("signers", "train").images)
-    work = f"`partsmodel train`, {inputs.name('signers')}, {frames} frames, two cores"
-    yield Row(work, two, "`--jobs 1`", one, TWO_CORES, "identical weights")
+    frames = len(inputs.poses(name, "train").images)
+    work = f"`partsmodel train`, {inputs.name(name)}, {frames} frames, two cores"
+    return Row(work, two, "`--jobs 1`", one, TWO_CORES, "identical weights")
+
+
+def training(inputs):
+    for name in ("signers", "buffy")[: 1 if inputs.quick else None]:
+        yield _trained_twice(inputs, name)
 
 
 def start_up(inputs):

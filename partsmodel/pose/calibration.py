@@ -15,9 +15,7 @@ DEVIATIONS = 2.5  # the threshold is at least so many standard deviations below 
 REJECTED = 95  # percent of the background images that it rises to reject,
 SACRIFICED = 25  # unless that would lose more than this percent of the true instances
 HIGHEST = 0.3  # the threshold is no further than this from a typical false score to a true one
-SURE = (
-    5  # percent of the true instances that score less than a sure one, and of the false ones more
-)
+SURE = 5  # percent of true instances that score less than a sure one, and of false ones more
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +66,11 @@ class Outcome:
         self.standard = (scores - self.zero) / self.unit
 
 
+def _well_below(scores: np.ndarray) -> float:
+    """The margin is wider if few scores say how much they vary."""
+    return scores.mean() - DEVIATIONS * (1 + 2 / len(scores)) * scores.std()
+
+
 def calibrate(trial: Outcome, final: Outcome, backgrounds: Sequence[float]) -> Calibration:
     """Fit on the trial's outcome, for use with the final model's scores.
 
@@ -94,9 +97,10 @@ def calibrate(trial: Outcome, final: Outcome, backgrounds: Sequence[float]) -> C
     intercepts = fit.intercept_[0] + 0.5 * fit.coef_[0, -k:] - centre @ slopes
 
     true = trial.standard[trial.rows]
-    margin = DEVIATIONS * (1 + 2 / len(true)) * true.std()  # wider if few images say how much
-    level = min(true.mean() - margin, HIGHEST * np.median(true), HIGHEST)
-    threshold = final.zero + final.unit * level
+    level = min(_well_below(true), HIGHEST * np.median(true), HIGHEST)
+    # The standard scale rests on few false poses, so the final model's own scores check it.
+    own = final.zero + final.unit * _well_below(final.standard[final.rows])
+    threshold = min(final.zero + final.unit * level, own)
     if len(backgrounds):
         highest = np.percentile(scores[trial.rows], SACRIFICED)
         threshold = max(threshold, min(np.percentile(backgrounds, REJECTED), highest))

@@ -27,7 +27,8 @@ from partsmodel.pose.training_set import TrainingSet
 from partsmodel.pose.views import View, as_pairs
 
 TEMPLATE = 5  # cells a side
-TYPES = 6  # a part; twice as many for a subject that may face any way
+TYPES = (6, 12)  # of a part; the most for a subject that may face any way
+TYPES_A_ROOT = 0.41  # within those, times the square root of the number of instances
 VIEWS = 8000  # in all, as far as COPIES allows
 COPIES = (2, 16)  # of one instance
 COPIED_PARTS = 320  # an instance's copies times its parts, since more parts make a view costlier
@@ -92,7 +93,8 @@ class MixtureTraining:
         labelled = ~subjects.data.labelled[rows, order] @ blend == 0
         hidden = ~subjects.data.visible[rows, order] @ blend > 0.6
         hidden &= hidden.sum(axis=0) >= 3 * self.copies  # too few examples teach nothing
-        count = TYPES * (2 if anatomy.any_heading else 1)
+        supported = int(np.clip(round(TYPES_A_ROOT * n**0.5), *TYPES))
+        count = TYPES[1] if anatomy.any_heading else supported
         types, self.visible_types = assign_types(places, hidden, self.parts.parents, count)
         cells = np.rint(as_pairs(places)).astype(int)
         springs, reached = fit_springs(cells, types, self.parts.parents)

@@ -15,6 +15,7 @@ SAMPLES = 2500  # displaced patches a keypoint and stage, as far as COPIES allow
 COPIES = 40  # of one instance
 DISPLACEMENT = 0.7  # standard deviation on each axis, in fine cells
 RIDGE = 0.02  # a sample
+TRUSTED = 0.5  # a fit that explains less of the moves' variance mostly adds noise, and is damped
 MOST_INSTANCES = SAMPLES // 2
 
 
@@ -56,7 +57,10 @@ def train_refiner(subjects: TrainingSet, copies: int | None, entropy: int) -> Re
         )
         x, y = x[usable], as_pairs(y[usable]).astype(np.float32)
         gram = x.T @ x + np.eye(LENGTH, dtype=np.float32) * (RIDGE * len(x) + 10)
-        return solve(gram, x.T @ y, assume_a="pos")
+        moments = x.T @ y
+        weights = solve(gram, moments, assume_a="pos")
+        explained = (weights * moments).sum() / max((y * y).sum(), 1e-9)
+        return weights * min(explained / TRUSTED, 1) ** 2
 
     def learn() -> np.ndarray:
         drawn, tasks = (
