@@ -146,7 +146,7 @@ def responses(inputs):
     rng = np.random.default_rng(1)
     square = rng.standard_normal((1024, 1024), np.float32)
     peak = 2 * 1024**3 / seconds(lambda: square @ square)
-    for types in inputs.sizes([6] * 16, [8] * 19):
+    for types in inputs.sizes([6] * 16, [9] * 22):
         model = GridModel(types, {}, 5, 39)
         grid = Grid(model, rng.random((54, 94, model.channels)))
         weights = rng.standard_normal(model.n_weights + 1, np.float32)
