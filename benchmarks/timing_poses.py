@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from timing_clock import Row, alone, command, cores, run, seconds
+from timing_clock import Row, alone, command, cores, once, run
 
 from partsmodel import PoseEstimator, evaluate
 from partsmodel.datasets import VideoWriter, load_image, render_signers, smooth_poses
@@ -15,25 +15,31 @@ from partsmodel.pose.report import write_report
 
 TWO_CORES = 1.7  # the speed-up wanted
 FRAME_RATE = 30
+TURNS = 4
 
 
 def mediapipe(inputs):
-    """Both get the same decoded frames and one core, after one frame to warm up."""
+    """Both get the same decoded frames and one core, after one frame to warm up. They take
+    turns, and each keeps its best time."""
     frames = [load_image(image) for image in inputs.poses("signers").images]
     estimator = PoseEstimator.load(inputs.model("signers")).set_params(n_jobs=1)
     work = f"`predict`, {inputs.name('signers')}, a decoded frame"
+    np.savez(stored := inputs.scratch / "frames.npz", *frames)
+    script = Path(__file__).with_name("timing_mediapipe.py")
+    found, ours, theirs = [], np.inf, np.inf
     with cores(1):
         estimator.predict(frames[0])
-        found = []
-        ours = seconds(lambda: found.append(len(estimator.predict(frames)))) / len(frames)
-        if not inputs.mediapipe_python:
-            yield Row(work, ours, note="give --mediapipe-python for its peer")
-            return
-        np.savez(stored := inputs.scratch / "frames.npz", *frames)
-        script = Path(__file__).with_name("timing_mediapipe.py")
-        version, theirs, its_found = run(inputs.mediapipe_python, script, stored).split()[-3:]
+        for _ in range(TURNS):
+            taken = once(lambda: found.append(len(estimator.predict(frames))))
+            ours = min(ours, taken / len(frames))
+            if inputs.mediapipe_python:
+                version, its, its_found = run(inputs.mediapipe_python, script, stored).split()[-3:]
+                theirs = min(theirs, float(its) / len(frames))
+    if not inputs.mediapipe_python:
+        yield Row(work, ours, note="give --mediapipe-python for its peer")
+        return
     note = f"poses in {found[0]} and {its_found} of {len(frames)} frames"
-    yield Row(work, ours, f"MediaPipe Pose {version}", float(theirs) / len(frames), 5, note)
+    yield Row(work, ours, f"MediaPipe Pose {version}", theirs, 5, note)
 
 
 def prediction(inputs):
