@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partsmodel._checks import as_float32
 from partsmodel._core.graph import Offsets
 from partsmodel.datasets.images import image_size, load_image
 from partsmodel.errors import InputError
@@ -19,7 +18,7 @@ from partsmodel.features.maps import Features, HogSkin
 from partsmodel.features.pyramid import Pyramid
 from partsmodel.inference.grid import Grid, GridModel
 from partsmodel.inference.tree import Scene
-from partsmodel.learning.problems import Hinge, Negative, Positive, Problem, Ranking
+from partsmodel.learning.problems import Hinge, Negative, Positive, Problem, Ranking, offsets
 from partsmodel.pose.mixture import MixtureModel
 from partsmodel.pose.mixture_structure import assign_types, fit_springs, lay_out_parts
 from partsmodel.pose.refinement_training import train_refiner
@@ -193,6 +192,6 @@ def _loss(places: np.ndarray, labelled: np.ndarray, shape: tuple[int, int]) -> O
     x, y = near.real, near.imag
     listed = (saved > 0) & (x >= 0) & (x < shape[1]) & (y >= 0) & (y < shape[0])
     full = labelled / len(places)
-    starts = np.cumsum([0, *listed.sum(axis=1).tolist()], dtype=np.intc)
+    cuts = np.cumsum(listed.sum(axis=1))[:-1]
     where, change = (y * shape[1] + x)[listed], (-saved * full[:, None])[listed]
-    return Offsets(as_float32(full), starts, where.astype(np.intc), as_float32(change))
+    return offsets(full, np.split(where, cuts), np.split(change, cuts))
