@@ -120,10 +120,11 @@ def test_grey_and_colour_mix(trained, few):
     assert min(recall(estimator, grey), recall(estimator, few), recall(trained, grey)) > 0.7
 
 
+@pytest.mark.parametrize("copies", [2, None])
 @pytest.mark.parametrize("count", [1, 2, 4])
-def test_very_few_images(signers, count):
+def test_very_few_images(signers, count, copies):
     data = signers.subset(slice(count))
-    assert small(copies=None).fit(data).score(data) > 0.8
+    assert small(copies=copies).fit(data).score(data) > 0.8
 
 
 @pytest.mark.parametrize("edges", [(), ((0, 1), (1, 2), (2, 0), (1, 5), (2, 5)), ((2, 3), (6, 7))])
